@@ -20,7 +20,7 @@ ensure_cluster() {
   if cluster_is_running; then
     step "Using the running cluster $TALLYARD_CLUSTER"
     if cluster_is_offline; then locked network raise_fence; fi
-    return
+    return 0
   fi
   if [[ -d $CLUSTER_STATE ]]; then
     step "The cluster $TALLYARD_CLUSTER has stopped or was never finished, so it is made again"

@@ -22,7 +22,8 @@ digest() {
 # quietly PROGRAM ARGUMENT...: shows the output only on failure.
 quietly() {
   local output
-  output=$("$@" 2>&1) && return
+  # In a trap, a bare `return` would give the status that set off the trap.
+  output=$("$@" 2>&1) && return 0
   printf '%s\n' "$output" >&2
   return 1
 }

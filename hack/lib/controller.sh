@@ -35,7 +35,7 @@ build_static_binary() {
 
 load_image() {
   local context=$1 image=$2
-  every_node_has "$image" && return
+  every_node_has "$image" && return 0
   step "Loading $image into the nodes"
   quietly "$TALLYARD_RUNTIME" build --file hack/Containerfile --tag "$image" "$context"
   rm -f "$context.tar"
@@ -57,7 +57,7 @@ install_chart() {
   # --force-conflicts takes back what was changed by hand, such as a Deployment scaled to zero.
   quietly helm upgrade --install tallyard charts/tallyard --namespace "$NAMESPACE" --create-namespace \
     --values hack/kind/values.yaml --set-string "image.repository=$IMAGE_REPOSITORY,image.tag=$1" \
-    --force-conflicts --wait --timeout 3m && return
+    --force-conflicts --wait --timeout 3m && return 0
   print_controller_logs
   die "the chart did not install"
 }

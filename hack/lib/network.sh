@@ -23,7 +23,7 @@ END
 
 # The fence stays while any cluster, even one still being created, may be behind it.
 remove_unused_fence() {
-  compgen -G "$TALLYARD_STATE/clusters/*/offline" >/dev/null && return
+  compgen -G "$TALLYARD_STATE/clusters/*/offline" >/dev/null && return 0
   podman network exists "$FENCED_NETWORK" || return 0
   # Podman refuses while a container is attached.
   podman network rm "$FENCED_NETWORK" >/dev/null 2>&1 || return 0

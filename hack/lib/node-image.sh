@@ -11,7 +11,7 @@ node_image_name() {
 # Sets a trap, so it needs a subshell of its own; `locked` gives it one.
 build_node_image() {
   local image=$1 programs root
-  podman image exists "$image" && return
+  podman image exists "$image" && return 0
 
   local packages=("kubernetes-server=$KUBERNETES_VERSION" "coredns=$COREDNS_VERSION")
   install_packages "${packages[@]}"

@@ -38,7 +38,7 @@ install_packages() { locked packages create_package_prefix "$@"; }
 create_package_prefix() {
   local prefix
   prefix=$(package_prefix "$@")
-  [[ -f $prefix/complete ]] && return
+  [[ -f $prefix/complete ]] && return 0
   have micromamba || install_micromamba
   step "Installing $*"
   rm -rf "$prefix"
