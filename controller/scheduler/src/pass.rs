@@ -1,0 +1,311 @@
+//! One pass of scheduling: take in what changed, wake the lines that it could help, and serve them in order.
+
+use std::time::Duration;
+
+use crate::{
+    Barred, ContainerId, Decision, Kind, NodeId, Proposal, QueueId, Scheduler, Set, State, Text, Time,
+    ledger::{Change, GangId},
+    lines::{Block, LineId, Trigger, Unit, decisive_terms},
+    order::Order,
+    placement,
+};
+
+const SWEEP_INTERVAL: Duration = Duration::from_secs(10);
+/// With more nodes freed at once than this, the index is asked instead of each of them.
+const FEW_NODES: usize = 8;
+const SETTLING_TURNS: usize = 1024;
+
+#[derive(Default)]
+pub(crate) struct Pass {
+    /// Rises whenever a verdict or a figure may have changed.
+    pub epoch: u64,
+    changes: Vec<Change>,
+    freed: Set<NodeId>,
+    gangs: Set<GangId>,
+    changed_nodes: Set<NodeId>,
+    changed_queues: Set<QueueId>,
+    all_queues_changed: bool,
+    swept: Time,
+}
+
+impl Pass {
+    pub fn note_change(&mut self) {
+        self.epoch += 1;
+    }
+}
+
+/// How the turn of a line ended.
+enum Turn {
+    Over,
+    /// Its pods are being created, and the room is kept for them.
+    Held,
+}
+
+impl Scheduler {
+    /// Makes decisions until none is left to make, or about `limit` wait to be polled. Returns whether more are left.
+    pub fn schedule(&mut self, now: Time, limit: usize) -> bool {
+        self.digest();
+        if now >= self.pass.swept + SWEEP_INTERVAL {
+            self.pass.swept = now;
+            self.lines.sweep();
+            self.explained.clear();
+            self.preempting.sweep(now);
+            self.ledger.sweep(now);
+        }
+        if self.brake.placement {
+            return false;
+        }
+        loop {
+            while let Some(line) = self.order.next(&self.ledger) {
+                if self.decisions.len() >= limit {
+                    return true;
+                }
+                let turn = self.serve(line, now);
+                self.digest();
+                if matches!(turn, Turn::Held) {
+                    return false;
+                }
+            }
+            self.reserve(now);
+            self.preempt(now);
+            self.digest();
+            if self.order.next(&self.ledger).is_none() {
+                return false;
+            }
+        }
+    }
+
+    /// When [`Self::schedule`] has something to do even if no fact comes in.
+    pub fn next_wakeup(&self) -> Option<Time> {
+        let preempting = self.preempting.clock.alarm.0.filter(|_| !self.brake.preemption);
+        let is_free = !self.brake.placement && self.order.next(&self.ledger).is_none();
+        self.reserving.clock.alarm.0.into_iter().chain(preempting).min().filter(|_| is_free)
+    }
+
+    /// Rises whenever a verdict or a figure may have changed.
+    pub fn epoch(&self) -> u64 {
+        self.pass.epoch
+    }
+
+    /// The nodes whose figures may have changed since the last call.
+    pub fn take_changed_nodes(&mut self) -> Vec<Text> {
+        self.digest();
+        self.pass.changed_nodes.drain(..).filter_map(|id| self.ledger.node_name(id).cloned()).collect()
+    }
+
+    /// The queues whose figures may have changed since the last call.
+    pub fn take_changed_queues(&mut self) -> Vec<Text> {
+        self.digest();
+        let leaves = self.pass.changed_queues.drain(..).filter(|&id| self.ledger.has_queue(id));
+        let mut changed: Set<_> = leaves.flat_map(|id| self.ledger.lineage(id)).map(|(id, _)| id).collect();
+        if std::mem::take(&mut self.pass.all_queues_changed) {
+            changed.extend(self.ledger.queues().map(|(id, _)| id));
+        }
+        changed.into_iter().map(|id| self.ledger[id].name.clone()).collect()
+    }
+
+    /// After a restart: gives the gangs that were half bound the room that was theirs, before anyone else is served.
+    pub fn finish_gangs(&mut self, now: Time) {
+        self.digest();
+        let is_half_bound = |unit: &Unit| matches!(unit, Unit::Gang(gang) if self.ledger[*gang].running > 0);
+        for line in self.lines.ids().filter(|&line| is_half_bound(&self.lines[line].unit)).collect::<Vec<_>>() {
+            if self.lines.contains(line) && !self.brake.placement {
+                self.serve(line, now);
+                self.digest();
+            }
+        }
+    }
+
+    /// Serves the few lines that a reservation or an eviction has woken. Returns true if that is left to the pass.
+    pub(crate) fn settle(&mut self, now: Time) -> bool {
+        for _ in 0..SETTLING_TURNS {
+            self.digest();
+            let Some(line) = self.order.next(&self.ledger) else { return false };
+            if matches!(self.serve(line, now), Turn::Held) {
+                break;
+            }
+        }
+        self.digest();
+        true
+    }
+
+    fn serve(&mut self, line: LineId, now: Time) -> Turn {
+        let head = self.lines.head(line);
+        if matches!(&self.lines[line].unit, Unit::Alike(like) if like.matched != decisive_terms(&self.ledger, head)) {
+            self.refile(head);
+            return Turn::Over;
+        }
+        match self.propose(line, now) {
+            Ok(_) if self.ledger[head].ask.is_backlog() => return self.serve_backlog(head),
+            Ok(proposal) => {
+                self.set_dormant(line, false);
+                if let Err(refusal) = self.commit(&proposal, now) {
+                    debug_assert!(false, "a fresh proposal was refused: {refusal}");
+                    self.park(line, Block::NoRoom);
+                }
+            }
+            // What its queue no longer allows, or its gang can no longer use, is not held.
+            Err(block) if block != Block::NoRoom && self.unreserve_line(line, now) => {}
+            Err(block) => self.park(line, block),
+        }
+        Turn::Over
+    }
+
+    fn propose(&mut self, line: LineId, now: Time) -> Result<Proposal, Block> {
+        let members = self.members(line).ok_or(Block::GangIncomplete)?;
+        if let [ask] = members[..]
+            && self.ledger[ask].state == State::Waiting
+        {
+            self.admission().admit(&self.ledger, line, &members, false).map_err(Block::Barred)?;
+            let node = placement::choose(&self.ledger, ask, now, |_| true).ok_or(Block::NoRoom)?;
+            return Ok(Proposal::from_iter([crate::Operation::Allocate { ask, node }]));
+        }
+        let admitted = self.ledger[members[0]].reservation().is_some();
+        let admission = crate::admission::Admission { lines: &self.lines, claims: &self.claims };
+        let mut trial = self.ledger.trial(now);
+        trial.unreserve_all(self.lines.asks(line));
+        admission.admit(&trial, line, &members, admitted).map_err(Block::Barred)?;
+        crate::gang::start_together(&mut trial, &members).then(|| trial.since(0)).ok_or(Block::NoRoom)
+    }
+
+    fn serve_backlog(&mut self, backlog: ContainerId) -> Turn {
+        self.decisions.push_back(Decision::Wanted(backlog));
+        if self.is_scarce(backlog) {
+            return Turn::Held;
+        }
+        self.unfile(backlog);
+        Turn::Over
+    }
+
+    /// Whether what waits could use up the room that this ask needs, in the cluster or under a max.
+    fn is_scarce(&self, id: ContainerId) -> bool {
+        let (container, cluster) = (&self.ledger[id], &self.ledger[self.ledger.root()]);
+        let queues = container.queue().into_iter().flat_map(|queue| self.ledger.lineage(queue));
+        container.size().iter().any(|(resource, _)| {
+            // Twice, since free room comes in pieces.
+            self.ledger.allocated().get(resource) + 2 * cluster.usage.pending.get(resource)
+                > cluster.capacity.get(resource)
+                || queues.clone().any(|(_, queue)| {
+                    let wanted = queue.usage.used.get(resource) + queue.usage.pending.get(resource);
+                    queue.cap(resource).is_some_and(|cap| wanted > cap.amount)
+                })
+        })
+    }
+
+    pub(crate) fn park(&mut self, line: LineId, block: Block) {
+        let queue = self.lines[line].queue;
+        let matters = match block {
+            Block::Barred(Barred::Max(..)) => true,
+            Block::NoRoom => self.ledger[queue].spec.user_limit.is_some() || self.has_claim(line),
+            _ => false,
+        };
+        let is_reserved = self.ledger[self.lines.head(line)].reservation().is_some();
+        let block = if matters && !is_reserved && self.is_hopeless(line) { Block::Hopeless } else { block };
+        self.settle_claims(line, block);
+
+        let (mut triggers, mut shapes) = (Vec::new(), Vec::new());
+        match block {
+            Block::Barred(Barred::User(queue)) => triggers.push(Trigger::Users(queue)),
+            Block::Barred(bar) if !bar.is_lasting() => triggers.push(Trigger::Refund(bar.queue())),
+            Block::NoRoom | Block::Hopeless => {
+                for member in self.members(line).into_iter().flatten() {
+                    let shape = &self.ledger[member].ask.shape;
+                    triggers
+                        .extend(shape.terms().hard().chain(decisive_terms(&self.ledger, member)).map(Trigger::Term));
+                    triggers.extend(shape.storage.is_contended().then_some(Trigger::Exclusive));
+                    shapes.push(shape.clone());
+                }
+            }
+            Block::Barred(_) | Block::GangIncomplete => {}
+        }
+        self.lines.park(line, block, &triggers, &shapes);
+        self.pass.note_change();
+        let competes = match block {
+            Block::Barred(bar) => !bar.is_lasting() && !matches!(bar, Barred::Applications(_) | Barred::Drivers(_)),
+            other => other == Block::NoRoom,
+        };
+        self.set_dormant(line, !competes);
+    }
+
+    fn set_dormant(&mut self, line: LineId, dormant: bool) {
+        let line = self.lines.get_mut(line).expect("it was just served");
+        if std::mem::replace(&mut line.dormant, dormant) != dormant {
+            let queue = line.queue;
+            self.lines.fire(Trigger::Users(queue));
+        }
+    }
+
+    /// Takes in the ledger's changes.
+    pub(crate) fn digest(&mut self) {
+        let mut changes = std::mem::take(&mut self.pass.changes);
+        self.ledger.take_changes(&mut changes);
+        if changes.contains(&Change::Everything) {
+            self.order = Order::default();
+            self.lines.wake_all(&self.ledger);
+            self.claims.forget_misplaced(&self.ledger);
+            self.pass.all_queues_changed = true;
+        }
+        self.pass.epoch += u64::from(!changes.is_empty());
+        changes.dedup();
+        changes.drain(..).for_each(|change| self.take_in(change));
+        self.pass.changes = changes;
+
+        while let Some(gang) = self.pass.gangs.pop() {
+            self.follow_gang(gang);
+        }
+        self.offer_freed_room();
+        while let Some(queue) = self.lines.stirred.pop() {
+            if self.ledger.has_queue(queue) {
+                self.order.offer(&self.ledger, &self.lines, queue, self.lines.first_ready(queue));
+            }
+        }
+    }
+
+    fn take_in(&mut self, change: Change) {
+        match change {
+            Change::Freed(node) | Change::Filled(node) => {
+                self.pass.changed_nodes.insert(node);
+                self.pass.freed.extend((change == Change::Freed(node)).then_some(node));
+            }
+            Change::Refunded(queue) | Change::Charged(queue) => {
+                self.pass.changed_queues.insert(queue);
+                self.lines.stirred.insert(queue);
+                if self.lines.has_waiters() && self.ledger.has_queue(queue) {
+                    self.lines.fire(Trigger::Users(queue));
+                    let refunded = self.ledger.lineage(queue).filter(|_| change == Change::Refunded(queue));
+                    refunded.for_each(|(above, _)| self.lines.fire(Trigger::Refund(above)));
+                }
+            }
+            Change::Application(application) => self.lines.follow_application(&self.ledger, application),
+            Change::Gang(gang) => drop(self.pass.gangs.insert(gang)),
+            Change::Term(term) => self.lines.fire(Trigger::Term(term)),
+            Change::Exclusive => self.lines.fire(Trigger::Exclusive),
+            Change::Everything => {}
+        }
+    }
+
+    fn offer_freed_room(&mut self) {
+        let (ledger, freed) = (&self.ledger, &self.pass.freed);
+        if freed.is_empty() {
+            return;
+        }
+        let nodes = freed.iter().filter(|&&node| ledger.node_name(node).is_some()).map(|&node| &ledger[node]);
+        self.lines.offer_room(|size| {
+            // An increase asks for no place for a pod, so its node may be full and out of the index.
+            if freed.len() <= FEW_NODES || size.get(crate::Resource::PODS) == 0 {
+                nodes.clone().any(|node| size.fits_in(&node.free))
+            } else {
+                ledger.search(size, |_| std::ops::ControlFlow::Break(())).is_some()
+            }
+        });
+        self.pass.freed.clear();
+    }
+
+    /// The container that an ask is for: itself, or the one that it would enlarge.
+    pub fn subject_of(&self, id: ContainerId) -> ContainerId {
+        match self.ledger.container(id).map(|container| container.ask.kind) {
+            Some(Kind::Increase { of }) => of,
+            _ => id,
+        }
+    }
+}

@@ -1,0 +1,93 @@
+//! Which node an ask starts on: the first in the index's order that takes it, unless a preference says otherwise.
+
+use std::ops::ControlFlow;
+
+use crate::{
+    Container, ContainerId, Ledger, Node, NodeId, Preference, Time,
+    ledger::{Fit, When},
+};
+
+/// A taint that only discourages outweighs any one preference.
+const SOFT_TAINT_PENALTY: u64 = 300;
+const SKEW_PENALTY: u64 = 100;
+
+pub(crate) fn choose(ledger: &Ledger, ask: ContainerId, now: Time, allowed: impl Fn(&Node) -> bool) -> Option<NodeId> {
+    let container = &ledger[ask];
+    let fit = Fit::new(ledger, ask, When::Now);
+    let wishes = Wishes::of(ledger, container, &fit);
+    let mut best: Option<(u64, NodeId)> = None;
+    let mut visit = |id: NodeId| {
+        let node = &ledger[id];
+        let penalty = wishes.as_ref().map_or(0, |wishes| wishes.penalty(node));
+        if best.is_none_or(|(least, _)| penalty < least) && fit.starts(node, false, now).is_ok() && allowed(node) {
+            best = Some((penalty, id));
+            if penalty == 0 {
+                return ControlFlow::Break(());
+            }
+        }
+        ControlFlow::Continue(())
+    };
+    match named_nodes(ledger, container) {
+        Some(nodes) => nodes.into_iter().try_for_each(&mut visit).break_value(),
+        None => ledger.search(container.size(), &mut visit),
+    };
+    best.map(|(_, node)| node)
+}
+
+/// The nodes that are worth trying for an ask, however full they are.
+pub(crate) fn candidates(ledger: &Ledger, ask: ContainerId) -> impl Iterator<Item = (NodeId, &Node)> {
+    let named = named_nodes(ledger, &ledger[ask]);
+    let all = ledger.nodes().take(if named.is_some() { 0 } else { usize::MAX });
+    named.into_iter().flatten().map(|id| (id, &ledger[id])).chain(all)
+}
+
+fn named_nodes(ledger: &Ledger, container: &Container) -> Option<Vec<NodeId>> {
+    let names = container.ask.shape.node_affinity.iter().find_map(|affinity| affinity.names())?;
+    Some(names.into_iter().filter_map(|name| ledger.node_id(name)).collect())
+}
+
+/// An ask's preferences. A node's penalty is zero if no node could do better, which ends the search.
+struct Wishes<'a> {
+    ledger: &'a Ledger,
+    container: &'a Container,
+    /// For each preference, the fewest matching pods that any domain has.
+    least: Vec<u32>,
+}
+
+impl<'a> Wishes<'a> {
+    fn of(ledger: &'a Ledger, container: &'a Container, fit: &Fit) -> Option<Self> {
+        let shape = &container.ask.shape;
+        (!shape.preferences.is_empty() || ledger.has_soft_taints()).then(|| {
+            let terms = shape.terms().preferences.iter();
+            Self {
+                ledger,
+                container,
+                least: terms.map(|term| term.map_or(0, |term| fit.least_in_a_domain(term, 0))).collect(),
+            }
+        })
+    }
+
+    fn penalty(&self, node: &Node) -> u64 {
+        let shape = &self.container.ask.shape;
+        let wishes = shape.preferences.iter().zip(&shape.terms().preferences).zip(&self.least);
+        let unmet = wishes.map(|((preference, term), &least)| {
+            let term = term.map(|term| &self.ledger.terms()[term]);
+            let pods = term.and_then(|term| term.at(node)).map(|domain| domain.matching.running);
+            let surplus = pods.map(|pods| u64::from(pods.saturating_sub(least)));
+            match preference {
+                Preference::Node(affinity, weight) if !affinity.matches(&node.name, &node.spec.labels) => {
+                    (*weight).into()
+                }
+                Preference::Near(_, weight)
+                    if pods.unwrap_or(0) == 0 && term.is_some_and(|term| !term.domains.is_empty()) =>
+                {
+                    (*weight).into()
+                }
+                Preference::Apart(_, weight) => u64::from(*weight) * surplus.unwrap_or(0),
+                Preference::Spread(_) => SKEW_PENALTY * surplus.unwrap_or(u32::MAX.into()),
+                Preference::Node(..) | Preference::Near(..) => 0,
+            }
+        });
+        unmet.sum::<u64>() + SOFT_TAINT_PENALTY * node.spec.untolerated(&shape.tolerations, true) as u64
+    }
+}

@@ -1,0 +1,277 @@
+//! Preemption restores guarantees. It frees room on particular nodes, and reserves that room for the claimant.
+//!
+//! [`crate::victims`] says who may be evicted. All comparisons with a guarantee use running usage.
+
+use std::time::Duration;
+
+use crate::{
+    Barred, Budget, ContainerId, Ledger, Life, NodeId, Operation, Proposal, QueueId, Resources, Scheduler, Set, Text,
+    Time,
+    admission::{total_size, within_guarantee},
+    displacement,
+    gang::{self, Members},
+    ledger::{Fit, Trial, When},
+    lines::{Block, LineId},
+    placement,
+    reservation::VISITS_PER_ROUND,
+    time::Clock,
+    victims::{Cost, Hunt, Shelters},
+};
+
+/// The search for the cheapest node ends after this many that would do.
+const NODES_COMPARED: usize = 100;
+/// How many asks of a line that a parent's max blocks are made room for at once.
+const BATCH: usize = 32;
+
+#[derive(Default)]
+pub(crate) struct Preempting {
+    pub clock: Clock,
+    shelters: Shelters,
+}
+
+impl Preempting {
+    pub fn sweep(&mut self, now: Time) {
+        self.shelters.spared.retain(|_, until| *until > now);
+    }
+}
+
+impl Scheduler {
+    pub fn set_budget(&mut self, namespace: &Text, name: &Text, budget: Option<Budget>) {
+        let all = &mut self.preempting.shelters.budgets;
+        let budgets = all.entry(namespace.clone()).or_default();
+        match budget {
+            Some(budget) => budgets.insert(name.clone(), budget),
+            None => budgets.swap_remove(name),
+        };
+        if budgets.is_empty() {
+            all.remove(namespace);
+        }
+        self.pass.note_change();
+    }
+
+    /// Takes back the choice of a victim that could not be evicted. Others are tried until `until`.
+    pub fn spare(&mut self, victim: ContainerId, until: Time) {
+        if self.ledger.container(victim).is_some_and(|victim| victim.life() == Some(Life::Victim)) {
+            self.ledger.observe_life(victim, Life::Running);
+            self.preempting.shelters.spared.insert(victim, until);
+        }
+    }
+
+    pub(crate) fn preempt(&mut self, now: Time) {
+        if self.lines.is_empty() {
+            self.preempting.clock = Clock::default();
+        }
+        if self.lines.is_empty() || self.brake.preemption || !self.preempting.clock.is_due(now, self.pass.epoch) {
+            return;
+        }
+        let pardons = self.preempting.shelters.spared.values().filter(|&&until| until > now);
+        pardons.for_each(|&until| self.preempting.clock.alarm.set(until));
+        let mut leaves = self.lines.queues_with_parked_lines();
+        leaves.retain(|&leaf| !self.ledger[leaf].guaranteed.is_empty());
+        leaves.sort_by_cached_key(|&leaf| {
+            self.ledger[leaf].usage.used.dominant_share(&self.ledger[leaf].guaranteed).to_bits()
+        });
+        let mut visits = 0;
+        for leaf in leaves {
+            if self.settle(now) || !self.preempt_for(leaf, &mut visits, now) {
+                return self.preempting.clock.alarm.set(now);
+            }
+        }
+    }
+
+    /// Returns false if the round has to end early.
+    fn preempt_for(&mut self, leaf: QueueId, visits: &mut usize, now: Time) -> bool {
+        // What the earlier claims of this queue will add to its usage.
+        let mut promised = Resources::default();
+        let mut after = None;
+        loop {
+            let Some(line) = self.lines.parked(leaf, after).next() else { return true };
+            after = Some((self.lines[line].place(), line));
+            let Some(members) = self.claimants(line, now) else { continue };
+            let size = total_size(&self.ledger, &members);
+            let Some(reach) = reach(&self.ledger, leaf, &size, &promised) else { continue };
+            if members.iter().all(|&member| is_provided_for(&self.ledger, member)) {
+                promised += &size;
+                continue;
+            }
+            if *visits > VISITS_PER_ROUND {
+                return false;
+            }
+            let proposal = match self.lines[line].block {
+                Some(Block::Barred(Barred::Max(queue, _))) => self.plan_headroom(line, queue, &promised, visits, now),
+                _ => self.plan_nodes(line, &members, reach, visits, now),
+            };
+            match proposal {
+                Some(proposal) if self.commit(&proposal, now).is_ok() => {
+                    promised += &size;
+                    if self.settle(now) {
+                        return false;
+                    }
+                }
+                _ => {
+                    let pause = Duration::from_millis(self.ledger.node_count() as u64);
+                    if let Some(line) = self.lines.get_mut(line).filter(|_| pause > Duration::from_millis(250)) {
+                        line.may_preempt_at = now + pause;
+                    }
+                }
+            }
+        }
+    }
+
+    /// The next asks of a line, if only other queues' work is in their way and they have waited out the delay.
+    fn claimants(&mut self, line: LineId, now: Time) -> Option<Members> {
+        let others_are_in_the_way = match self.lines[line].block? {
+            Block::Barred(Barred::Max(queue, _)) => queue != self.lines[line].queue,
+            block => block == Block::NoRoom,
+        };
+        let members = self.members(line).filter(|_| others_are_in_the_way)?;
+        let ask = &self.ledger[members[0]].ask;
+        let due = (ask.preempts_since.filter(|_| !ask.is_backlog())? + self.settings.preemption_delay)
+            .max(self.lines[line].may_preempt_at);
+        if due > now {
+            self.preempting.clock.alarm.set(due);
+        }
+        (due <= now).then_some(members)
+    }
+
+    /// Evictions on the cheapest nodes, and a promised reservation of each.
+    fn plan_nodes(
+        &mut self,
+        line: LineId,
+        members: &Members,
+        reach: QueueId,
+        visits: &mut usize,
+        now: Time,
+    ) -> Option<Proposal> {
+        let leaf = self.lines[line].queue;
+        let hunt = Hunt { shelters: &self.preempting.shelters, claimant: members[0], leaf, reach };
+        let admitted = self.ledger[members[0]].reservation().map(|reservation| reservation.since);
+        *visits += 1 + self.ledger.queue_count() / 8;
+        if !self.ledger.queues().any(|(id, queue)| queue.is_leaf && hunt.may_take_from(&self.ledger, id)) {
+            return None;
+        }
+        let weaker = self.weaker_than(line, members);
+        let admission = crate::admission::Admission { lines: &self.lines, claims: &self.claims };
+        let mut trial = self.ledger.trial(now);
+        trial.unreserve_all(members.iter().copied());
+        let own = trial.mark();
+        trial.unreserve_all(weaker.outranked.iter().copied());
+        admission.admit(&trial, line, members, admitted.is_some()).ok()?;
+        let mark = trial.mark();
+        clear_nodes(&mut trial, &hunt, members, admitted.unwrap_or(now), visits).then_some(())?;
+        let operations = trial.since(mark);
+        trial.rewind(own);
+        let rest = displacement::make_way(&mut trial, &operations, &weaker)?;
+        Some(trial.since(0).0.into_iter().chain(rest.0).collect())
+    }
+
+    /// Evictions that bring a full parent under its max, on nodes that the claimants can use. Nothing can be reserved
+    /// above a max, so a firm claim on the headroom keeps it for them.
+    fn plan_headroom(
+        &mut self,
+        line: LineId,
+        full: QueueId,
+        promised: &Resources,
+        visits: &mut usize,
+        now: Time,
+    ) -> Option<Proposal> {
+        let (leaf, least) = (self.lines[line].queue, self.members(line)?);
+        let mut batch: Members =
+            if least.len() > 1 { least.clone() } else { self.lines.asks(line).take(BATCH).collect() };
+        batch.retain(|&mut ask| !self.ledger[ask].ask.is_backlog());
+        while batch.len() >= least.len() {
+            let size = total_size(&self.ledger, &batch);
+            let reach = reach(&self.ledger, leaf, &size, promised);
+            let inside = reach.map(|reach| if self.ledger.is_within(reach, full) { reach } else { full });
+            if let Some(reach) = inside {
+                let hunt = Hunt { shelters: &self.preempting.shelters, claimant: batch[0], leaf, reach };
+                if let Some(proposal) = clear_headroom(&mut self.ledger.trial(now), &hunt, &batch, full, visits) {
+                    self.claims.make_firm(full, batch[0], size);
+                    return Some(proposal).filter(|proposal| !proposal.0.is_empty());
+                }
+            }
+            batch.truncate(if least.len() > 1 { 0 } else { batch.len() - 1 - batch.len() / 4 });
+        }
+        None
+    }
+}
+
+/// The lowest queue above `leaf` whose own guarantee the claim would pass, or the root. None if that is the leaf.
+fn reach(ledger: &Ledger, leaf: QueueId, size: &Resources, promised: &Resources) -> Option<QueueId> {
+    let passed = ledger.lineage(leaf).find(|(_, queue)| {
+        !within_guarantee(queue, size, |resource| {
+            queue.usage.running(resource) + promised.get(resource) + size.get(resource)
+        })
+    });
+    Some(passed.map_or(ledger.root(), |(id, _)| id)).filter(|&reach| reach != leaf)
+}
+
+/// Whether what is leaving its reserved node will make room for it.
+fn is_provided_for(ledger: &Ledger, ask: ContainerId) -> bool {
+    ledger[ask].reservation().is_some_and(|reservation| {
+        let node = &ledger[reservation.node];
+        node.shortfall(&node.allocated.beyond(&node.leaving), &node.reserved).is_empty()
+    })
+}
+
+fn clear_nodes(trial: &mut Trial, hunt: &Hunt, members: &[ContainerId], since: Time, visits: &mut usize) -> bool {
+    let members = gang::largest_first(trial, members);
+    gang::in_some_domain(trial, &members, |trial, allowed| {
+        members.iter().all(|&ask| {
+            cheapest_node(trial, hunt, ask, allowed, visits).is_some_and(|(node, victims)| {
+                hunt.evict(trial, &victims)
+                    && trial.apply_on_node(Operation::Reserve { ask, node, since, promised: true }).is_ok()
+            })
+        })
+    })
+}
+
+fn cheapest_node(
+    trial: &Trial,
+    hunt: &Hunt,
+    ask: ContainerId,
+    allowed: &dyn Fn(&crate::Node) -> bool,
+    visits: &mut usize,
+) -> Option<(NodeId, Vec<ContainerId>)> {
+    let (fit, now) = (Fit::new(trial, ask, When::Eventually), trial.now());
+    let former = trial.formerly_reserved(ask).map(|node| (node, &trial[node]));
+    // Nodes that are being cleared already come first, since they may have room to spare.
+    let clearing: Set<_> = trial.reservations().filter(|(_, held)| held.promised).map(|(_, held)| held.node).collect();
+    let likely = former.into_iter().chain(clearing.iter().take(NODES_COMPARED / 2).map(|&node| (node, &trial[node])));
+    let choices = likely.chain(placement::candidates(trial, ask)).filter_map(|(id, node)| {
+        *visits += 1;
+        let is_open = trial.may_join(id, ask, true) && allowed(node) && fit.may_wait_on(node).is_ok();
+        if !is_open || fit.clashes_beyond(node) || fit.clashes_on(node).any(|other| !other.is_leaving()) {
+            return None;
+        }
+        *visits += node.allocations.len() / 4;
+        let staying = node.allocated.beyond(&node.leaving).plus(&node.reserved);
+        let victims = hunt.choose(trial, &node.allocations, &node.shortfall(&staying, trial[ask].size()), now)?;
+        Some((Cost::of(trial, &victims, now), id, victims))
+    });
+    choices.take(NODES_COMPARED).min_by_key(|&(cost, ..)| cost).map(|(_, node, victims)| (node, victims))
+}
+
+fn clear_headroom(
+    trial: &mut Trial,
+    hunt: &Hunt,
+    members: &[ContainerId],
+    full: QueueId,
+    visits: &mut usize,
+) -> Option<Proposal> {
+    clear_nodes(trial, hunt, members, trial.now(), visits).then_some(())?;
+    let (queue, size) = (&trial[full], total_size(trial, members));
+    let over = size.map(|resource, _| {
+        let staying =
+            queue.usage.running(resource) + queue.usage.reserved.get(resource) + queue.usage.overdue.get(resource);
+        queue.cap(resource).filter(|cap| !cap.inherited).map_or(0, |cap| staying.saturating_sub(cap.amount))
+    });
+    if !over.is_empty() {
+        let inside = trial.containers().filter(|(_, one)| one.queue().is_some_and(|leaf| trial.is_within(leaf, full)));
+        let candidates: Vec<_> = inside.map(|(id, _)| id).collect();
+        *visits += candidates.len();
+        let victims = hunt.choose(trial, &candidates, &over, trial.now())?;
+        hunt.evict(trial, &victims).then_some(())?;
+    }
+    Some(trial.since(0).0.into_iter().filter(|operation| matches!(operation, Operation::Evict { .. })).collect())
+}
