@@ -32,6 +32,8 @@ pub const RESIZE_TIMEOUT: &str = "tallyard.dev/resize-timeout-seconds";
 
 /// Annotation written by the Binding: the path of the queue charged, as `research/ml`.
 pub const CHARGED_TO: &str = "tallyard.dev/charged-to";
+/// Annotation written by the Binding: the term of the leader that sent it, by which a former leader is refused.
+pub const TERM: &str = "tallyard.dev/leader-term";
 /// Annotation on a request's pod: which container of which request it is, as JSON.
 pub const CONTAINER: &str = "tallyard.dev/container";
 /// Annotation stored before the controller stops a request's pod: why.

@@ -2,6 +2,8 @@
 //!
 //! `manifests/*.yaml` are generated from these types. `UPDATE_MANIFESTS=1 cargo test -p tallyard-crds` rewrites them.
 
+#![allow(clippy::duplicated_attributes, reason = "printer columns repeat their type")]
+
 pub mod keys;
 pub mod node;
 pub mod quantity;

@@ -1,0 +1,179 @@
+//! The control loop: events and outcomes in, writes out.
+
+use std::{
+    pin::pin,
+    time::{Duration, SystemTime},
+};
+
+use futures::{FutureExt, StreamExt, future::LocalBoxFuture, stream::FuturesUnordered};
+use tallyard_reconciler::{
+    Marks, Reconciler,
+    api::{Event, Outcome, WriteId},
+};
+use tallyard_scheduler::Time;
+use tokio::{
+    signal::unix::{SignalKind, signal},
+    time::{Instant, sleep_until},
+};
+
+use crate::{
+    lease::{self, Role},
+    probes::Shared,
+    watches::Watches,
+    writes,
+};
+
+/// How long a successor waits for its watches to reach the last leader's marks before it lists anew.
+const CATCH_UP: Duration = Duration::from_millis(500);
+/// How long a leader that is told to stop waits for its writes to settle.
+const WIND_DOWN: Duration = Duration::from_secs(1);
+const HEARTBEAT: Duration = Duration::from_secs(5);
+/// The most events and outcomes that are taken in before the reconciler acts on them.
+const BATCH: usize = 512;
+
+struct Control<'a> {
+    client: kube::Client,
+    reconciler: Reconciler,
+    watches: Watches,
+    writes: FuturesUnordered<LocalBoxFuture<'a, (WriteId, Outcome)>>,
+    shared: &'a Shared,
+    clock: Clock,
+}
+
+enum Phase {
+    Standby,
+    CatchingUp { term: u32, marks: Marks, until: Instant },
+    Leading,
+    Stopping { until: Instant },
+}
+
+pub async fn run(
+    client: kube::Client,
+    namespace: &str,
+    reconciler: Reconciler,
+    mut lease: lease::Handle,
+    shared: &Shared,
+) -> anyhow::Result<()> {
+    let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
+    let watches = Watches::start(client.clone(), namespace, shared.metrics.clone());
+    let mut control =
+        Control { client, reconciler, watches, writes: FuturesUnordered::new(), shared, clock: Clock::start() };
+    let (mut phase, mut has_polled) = (Phase::Standby, false);
+    let mut alarm = pin!(sleep_until(Instant::now()));
+    loop {
+        tokio::select! {
+            biased;
+            _ = async { tokio::select! { _ = terminate.recv() => {}, _ = interrupt.recv() => {} } } => {
+                phase = Phase::Stopping { until: Instant::now() + WIND_DOWN };
+            }
+            role = lease.next_role() => match (role?, &phase) {
+                // Lists that begin after the Lease was won need no catching up.
+                (Role::Leader { term, .. }, Phase::Standby) if !has_polled => phase = control.lead(term, false),
+                (Role::Leader { term, marks: None }, Phase::Standby) => phase = control.lead(term, true),
+                (Role::Leader { term, marks: Some(marks) }, Phase::Standby) => {
+                    phase = Phase::CatchingUp { term, marks, until: Instant::now() + CATCH_UP };
+                }
+                _ => {}
+            },
+            Some(input) = control.next_input(), if lease.has_answered() => {
+                has_polled = true;
+                control.take_in(input);
+            }
+            () = &mut alarm => {}
+        }
+        let mut deadline = Instant::now() + HEARTBEAT;
+        match &phase {
+            Phase::CatchingUp { term, marks, .. } if control.reconciler.has_reached(marks) => {
+                phase = control.lead(*term, false)
+            }
+            Phase::CatchingUp { term, until, .. } if Instant::now() >= *until => phase = control.lead(*term, true),
+            Phase::Stopping { until } => match control.reconciler.marks() {
+                None if Instant::now() < *until => deadline = *until,
+                marks => return lease.give_up(marks.filter(|_| control.reconciler.is_active())).await,
+            },
+            Phase::CatchingUp { until, .. } => deadline = *until,
+            Phase::Standby | Phase::Leading => {}
+        }
+        if !matches!(phase, Phase::Stopping { .. }) {
+            control.act(&lease)?;
+            deadline =
+                control.reconciler.next_wakeup().map_or(deadline, |time| control.clock.instant(time).min(deadline));
+        }
+        // An alarm that is early does no harm, and moving it is not free.
+        if alarm.is_elapsed() || deadline < alarm.deadline() {
+            alarm.as_mut().reset(deadline);
+        }
+    }
+}
+
+enum Input {
+    Event(Event),
+    Outcome(WriteId, Outcome),
+}
+
+impl Control<'_> {
+    fn lead(&mut self, term: u32, lists_anew: bool) -> Phase {
+        for kind in Reconciler::WRITTEN.into_iter().filter(|_| lists_anew) {
+            self.watches.restart(kind);
+            self.reconciler.handle_event(Event::ListStarted(kind), self.clock.now());
+        }
+        tracing::info!(term, lists_anew, "leading");
+        self.reconciler.lead(term);
+        Phase::Leading
+    }
+
+    async fn next_input(&mut self) -> Option<Input> {
+        tokio::select! {
+            biased;
+            Some((id, outcome)) = self.writes.next() => Some(Input::Outcome(id, outcome)),
+            event = self.watches.next() => event.map(Input::Event),
+        }
+    }
+
+    /// Takes in one input, and those that are ready behind it.
+    fn take_in(&mut self, first: Input) {
+        let (now, mut next) = (self.clock.now(), Some(first));
+        for taken in 1.. {
+            match next {
+                Some(Input::Event(event)) => self.reconciler.handle_event(event, now),
+                Some(Input::Outcome(id, outcome)) => self.reconciler.handle_outcome(id, outcome, now),
+                None => return,
+            }
+            next = if taken < BATCH { self.next_input().now_or_never().flatten() } else { None };
+        }
+    }
+
+    fn act(&mut self, lease: &lease::Handle) -> anyhow::Result<()> {
+        let was_active = self.reconciler.is_active();
+        self.reconciler.advance(self.clock.now());
+        if self.reconciler.is_active() && !was_active {
+            tracing::info!(nodes = self.reconciler.scheduler().ledger().node_count(), "the ledger is rebuilt; placing");
+        }
+        while let Some(write) = self.reconciler.poll_write(self.clock.now()) {
+            anyhow::ensure!(lease.is_held(), "the Lease was not renewed in time");
+            self.writes.push(writes::send(self.client.clone(), write, &self.shared.metrics).boxed_local());
+        }
+        self.shared.follow(&mut self.reconciler, self.clock.now());
+        Ok(())
+    }
+}
+
+/// The time of day at the start, carried on by the monotonic clock, so that a step of the system's ends no hold early.
+struct Clock {
+    started: Instant,
+    time_at_start: Time,
+}
+
+impl Clock {
+    fn start() -> Self {
+        Self { started: Instant::now(), time_at_start: Time(0) + SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default() }
+    }
+
+    fn now(&self) -> Time {
+        self.time_at_start + self.started.elapsed()
+    }
+
+    fn instant(&self, time: Time) -> Instant {
+        self.started + time.min(self.now() + HEARTBEAT).since(self.time_at_start)
+    }
+}

@@ -1,0 +1,236 @@
+//! Which object is written next.
+//!
+//! The outbox holds subjects, not writes. A write is worked out only when its turn comes, from the state as it is
+//! then, so changes coalesce. One write is in flight for a subject at a time.
+
+use std::{
+    collections::{BTreeSet, VecDeque},
+    time::Duration,
+};
+
+use rustc_hash::FxHashMap;
+use tallyard_scheduler::{Text, Time};
+
+use crate::api::{Action, Outcome, Target, Uid, WriteId};
+
+/// Enough to keep an API server busy, and few enough for its fair queueing.
+const PROMISES_IN_FLIGHT: usize = 48;
+const STATUS_IN_FLIGHT: usize = 4;
+/// While the promises' lane is full, status goes this slowly. It never stops.
+const STATUS_PAUSE_UNDER_LOAD: Duration = Duration::from_millis(50);
+const FIRST_BACKOFF: Duration = Duration::from_millis(50);
+const LONGEST_BACKOFF: Duration = Duration::from_secs(15);
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub(crate) enum Subject {
+    Pod(Uid),
+    /// The pod that a request is to get for an index.
+    NewPod(Uid, u32),
+    Request(Uid),
+    Queue(Text),
+    Node(Text),
+    /// By the UID of the ask's pod.
+    Reservation(Uid),
+    Event(u64),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Lane {
+    /// Whatever a promise rests on.
+    Promise,
+    Status,
+}
+
+/// What a write was for, as far as its action does not say.
+#[derive(Clone, Debug)]
+pub(crate) struct Flight {
+    pub subject: Subject,
+    pub action: Action,
+    pub target: Target,
+    lane: Lane,
+}
+
+#[derive(Default)]
+pub(crate) struct Outbox {
+    entries: FxHashMap<Subject, Entry>,
+    promises: VecDeque<Subject>,
+    /// One line for each kind of subject, served in turn, so that thousands of nodes do not hold up one queue.
+    status: [VecDeque<Subject>; 6],
+    next_status_line: usize,
+    status_not_before: Time,
+    resting: BTreeSet<(Time, Subject)>,
+    flights: FxHashMap<WriteId, Flight>,
+    in_flight: [usize; 2],
+    sent: u64,
+}
+
+#[derive(Default)]
+struct Entry {
+    wanted: Option<Lane>,
+    /// In flight, or resting after a write.
+    is_busy: bool,
+    rests_until: Option<Time>,
+    failures: u32,
+    /// A write to this object went unanswered or met a newer version.
+    to_read: Option<Target>,
+}
+
+impl Outbox {
+    pub fn want(&mut self, subject: Subject, lane: Lane) {
+        let entry = self.entries.entry(subject.clone()).or_default();
+        if entry.wanted.is_some_and(|wanted| wanted <= lane) {
+            return;
+        }
+        entry.wanted = Some(lane);
+        // A pause that only spaces status out does not hold up a promise.
+        if let Some(until) = entry.rests_until.take_if(|_| lane == Lane::Promise && entry.failures == 0) {
+            self.resting.remove(&(until, subject.clone()));
+            entry.is_busy = false;
+        }
+        if !entry.is_busy {
+            self.line(&subject, lane).push_back(subject);
+        }
+    }
+
+    /// The next subject to work out a write for, and the object to read first if its last write is unsettled.
+    pub fn next(&mut self, now: Time) -> Option<(Subject, Lane, Option<Target>)> {
+        self.end_rests(now);
+        loop {
+            let (subject, lane) = self.pop(now)?;
+            let Some(entry) =
+                self.entries.get_mut(&subject).filter(|entry| !entry.is_busy && entry.wanted == Some(lane))
+            else {
+                continue;
+            };
+            entry.wanted = None;
+            return Some((subject, lane, entry.to_read.take()));
+        }
+    }
+
+    /// The subject needed no write.
+    pub fn pass(&mut self, subject: &Subject) {
+        if self.entries.get(subject).is_some_and(|entry| entry.wanted.is_none()) {
+            self.entries.remove(subject);
+        }
+    }
+
+    pub fn launch(&mut self, subject: Subject, lane: Lane, action: Action, target: Target, now: Time) -> WriteId {
+        self.entries.entry(subject.clone()).or_default().is_busy = true;
+        self.in_flight[lane as usize] += 1;
+        if lane == Lane::Status && self.is_under_load() {
+            self.status_not_before = now + STATUS_PAUSE_UNDER_LOAD;
+        }
+        self.sent += 1;
+        self.flights.insert(WriteId(self.sent), Flight { subject, action, target, lane });
+        WriteId(self.sent)
+    }
+
+    /// Ends a flight. Its subject gets another turn, after `pause` if all went well and after a backoff if not.
+    /// Returns the flight and how many of the subject's writes have failed in a row.
+    pub fn land(
+        &mut self,
+        id: WriteId,
+        outcome: &Outcome,
+        pause: impl Fn(&Flight) -> Duration,
+        now: Time,
+    ) -> Option<(Flight, u32)> {
+        let flight = self.flights.remove(&id)?;
+        self.in_flight[flight.lane as usize] -= 1;
+        let entry = self.entries.entry(flight.subject.clone()).or_default();
+        let is_unsettled = match outcome {
+            Outcome::Refused { code, .. } => *code == 409 || (flight.action == Action::Read && *code != 404),
+            other => matches!(other, Outcome::Unanswered),
+        };
+        // Creating again is how a create is settled.
+        entry.to_read =
+            (is_unsettled && !matches!(flight.action, Action::Create | Action::Report)).then(|| flight.target.clone());
+        let rest = match outcome {
+            Outcome::Done(_) if flight.action == Action::Read => Duration::ZERO,
+            Outcome::Done(_) => {
+                entry.failures = 0;
+                pause(&flight)
+            }
+            _ => {
+                entry.failures += 1;
+                let is_first_conflict = entry.failures == 1 && entry.to_read.is_some();
+                let backoff = FIRST_BACKOFF.saturating_mul(1 << (entry.failures - 1).min(16)).min(LONGEST_BACKOFF);
+                if is_first_conflict { Duration::ZERO } else { backoff }
+            }
+        };
+        let failures = entry.failures;
+        let again = if matches!(outcome, Outcome::Done(_)) && !rest.is_zero() { Lane::Status } else { flight.lane };
+        entry.wanted = Some(entry.wanted.map_or(again, |wanted| wanted.min(again)));
+        let is_urgent = failures == 0 && entry.wanted == Some(Lane::Promise);
+        let until = if is_urgent { now } else { now + rest };
+        entry.rests_until = Some(until);
+        self.resting.insert((until, flight.subject.clone()));
+        Some((flight, failures))
+    }
+
+    pub fn next_wakeup(&self) -> Option<Time> {
+        let has_status = self.status.iter().any(|line| !line.is_empty()) && self.has_room_for_status();
+        self.resting
+            .first()
+            .map(|&(until, _)| until)
+            .into_iter()
+            .chain(has_status.then_some(self.status_not_before))
+            .min()
+    }
+
+    pub fn promises_waiting(&self) -> usize {
+        self.promises.len()
+    }
+
+    pub fn pod_status_waiting(&self) -> usize {
+        self.status[0].len()
+    }
+
+    pub fn in_flight(&self) -> usize {
+        self.flights.len()
+    }
+
+    fn is_under_load(&self) -> bool {
+        self.in_flight[Lane::Promise as usize] >= PROMISES_IN_FLIGHT / 2
+    }
+
+    fn has_room_for_status(&self) -> bool {
+        self.in_flight[Lane::Status as usize] < STATUS_IN_FLIGHT
+    }
+
+    fn pop(&mut self, now: Time) -> Option<(Subject, Lane)> {
+        if self.in_flight[Lane::Promise as usize] < PROMISES_IN_FLIGHT
+            && let Some(subject) = self.promises.pop_front()
+        {
+            return Some((subject, Lane::Promise));
+        }
+        if !self.has_room_for_status() || now < self.status_not_before {
+            return None;
+        }
+        (0..self.status.len()).find_map(|_| {
+            self.next_status_line = (self.next_status_line + 1) % self.status.len();
+            Some((self.status[self.next_status_line].pop_front()?, Lane::Status))
+        })
+    }
+
+    fn end_rests(&mut self, now: Time) {
+        while self.resting.first().is_some_and(|&(until, _)| until <= now) {
+            let Some((_, subject)) = self.resting.pop_first() else { break };
+            let entry = self.entries.entry(subject.clone()).or_default();
+            (entry.is_busy, entry.rests_until) = (false, None);
+            let lane = *entry.wanted.get_or_insert(Lane::Status);
+            self.line(&subject, lane).push_back(subject);
+        }
+    }
+
+    fn line(&mut self, subject: &Subject, lane: Lane) -> &mut VecDeque<Subject> {
+        match (lane, subject) {
+            (Lane::Promise, _) => &mut self.promises,
+            (_, Subject::Pod(_)) => &mut self.status[0],
+            (_, Subject::Request(_) | Subject::NewPod(..)) => &mut self.status[1],
+            (_, Subject::Queue(_)) => &mut self.status[2],
+            (_, Subject::Node(_)) => &mut self.status[3],
+            (_, Subject::Reservation(_)) => &mut self.status[4],
+            (_, Subject::Event(_)) => &mut self.status[5],
+        }
+    }
+}

@@ -1,0 +1,127 @@
+//! A pod whose object vanished before the kubelet confirmed its end may still run, so it stays charged for a while.
+//!
+//! The hold is a stand-in for the pod, in a pod's own form. It is kept in the Node's status, and enters the ledger by
+//! the same path whether it is new or restored.
+
+use std::time::Duration;
+
+use serde::Deserialize;
+use serde_json::json;
+use tallyard_crds::{keys, node::UnconfirmedRelease};
+use tallyard_scheduler::Time;
+
+use super::facts::Facts;
+use crate::{
+    Reconciler,
+    api::{self, Strings, Uid},
+    outbox::{Lane, Subject},
+    selectors,
+};
+
+/// What the kubelet gets beyond the grace period to notice and to kill.
+const MARGIN: Duration = Duration::from_secs(10);
+const LONGEST: Duration = Duration::from_secs(600);
+
+pub(super) struct Hold {
+    pod: serde_json::Value,
+    /// None while the node is not Ready.
+    pub until: Option<Time>,
+    /// What was left when it last stopped or started.
+    left: Duration,
+}
+
+impl Reconciler {
+    /// None if the pod holds nothing.
+    pub(super) fn hold_for(&self, uid: Uid) -> Option<UnconfirmedRelease> {
+        let (facts, ledger) = (&self.pods[uid].facts, self.scheduler.ledger());
+        let container = &ledger[self.pods[uid].place.container()?];
+        let node = &ledger[container.allocation()?.node];
+        let ports = facts.shape.ports.iter().map(|port| {
+            json!({"hostPort": port.number, "protocol": *port.protocol, "hostIP": port.address.as_deref().unwrap_or_default()})
+        });
+        let apart = facts.shape.anti_affinity.iter().map(|term| {
+            let mut stated = json!({
+                "labelSelector": selectors::to_json(&term.pods.labels),
+                "namespaces": term.pods.namespaces.iter().map(|name| &**name).collect::<Vec<_>>(),
+                "topologyKey": *term.topology_key,
+            });
+            term.pods
+                .namespace_selector
+                .iter()
+                .for_each(|selector| stated["namespaceSelector"] = selectors::to_json(selector));
+            stated
+        });
+        let mut pod = json!({
+            "metadata": {
+                "namespace": *facts.namespace,
+                "name": *facts.name,
+                "uid": uid,
+                "labels": facts.labels.iter().map(|(key, value)| (key.to_string(), value.to_string())).collect::<Strings>(),
+                "ownerReferences": facts.owner.iter().map(|owner| json!({"uid": **owner, "controller": true})).collect::<Vec<_>>(),
+            },
+            "spec": {
+                "nodeName": *node.name,
+                "containers": [{"resources": {"requests": self.names.sizes(container.size())}, "ports": ports.collect::<Vec<_>>()}],
+                "affinity": {"podAntiAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": apart.collect::<Vec<_>>()}},
+                "volumes": facts.claims.iter().map(|claim| json!({"persistentVolumeClaim": {"claimName": *claim.name}})).collect::<Vec<_>>(),
+            },
+        });
+        if let Some(queue) = container.queue() {
+            pod["spec"]["schedulerName"] = json!(keys::SCHEDULER_NAME);
+            pod["metadata"]["annotations"] = json!({keys::CHARGED_TO: *ledger[queue].path});
+        }
+        let seconds = facts.grace.saturating_add(MARGIN).min(LONGEST).as_secs() as u32;
+        Some(UnconfirmedRelease { pod, until: None, seconds })
+    }
+
+    pub(super) fn start_hold(&mut self, stored: &UnconfirmedRelease) {
+        let Ok(object) = api::pod::Pod::deserialize(&stored.pod) else { return };
+        let (uid, until) = (object.metadata.uid, stored.until.as_ref().map(api::time));
+        if self.pods.get(uid).is_some()
+            || object.spec.node_name.is_empty()
+            || until.is_some_and(|until| until <= self.now)
+        {
+            return;
+        }
+        let mut facts = Facts::new(&object, &mut self.names, &mut self.scheduler);
+        (facts.created, facts.deleted) = (self.now, Some(self.now));
+        self.outbox.want(Subject::Node(self.names.text(&object.spec.node_name)), Lane::Promise);
+        self.set_facts(uid, facts, 0);
+        let left = Duration::from_secs(stored.seconds.into()).min(LONGEST);
+        self.pods[uid].hold = Some(Box::new(Hold { pod: stored.pod.clone(), until, left }));
+        self.refresh_pod(uid);
+    }
+
+    pub(crate) fn restore_holds(&mut self) {
+        self.nodes.stored_holds().iter().for_each(|stored| self.start_hold(stored));
+    }
+
+    pub(crate) fn stored_hold(&self, uid: Uid) -> Option<UnconfirmedRelease> {
+        let hold = self.pods.get(uid)?.hold.as_ref()?;
+        let seconds = hold.left.as_secs_f64().ceil() as u32;
+        Some(UnconfirmedRelease { pod: hold.pod.clone(), until: hold.until.map(api::timestamp), seconds })
+    }
+
+    /// Runs the hold's clock, which counts only while the node is Ready. Returns whether the hold goes on.
+    pub(super) fn refresh_hold(&mut self, uid: Uid) -> bool {
+        let (now, is_listed, pod) = (self.now, self.is_listed(), &mut self.pods[uid]);
+        let (Some(hold), Some(node)) = (&mut pod.hold, pod.facts.node.clone()) else { return false };
+        let standing = self.nodes.standing(&node);
+        if hold.until.is_some_and(|until| until <= now) || (!standing.exists && is_listed) {
+            self.report_assumed_release(uid, "its object vanished first, and its hold has run out");
+            return false;
+        }
+        let refunds = standing.has_expired && pod.facts.is_ours && !pod.facts.is_assumed_released;
+        if refunds {
+            pod.facts.is_assumed_released = true;
+            hold.pod["spec"]["schedulerName"] = json!("");
+        }
+        if refunds || standing.is_ready != hold.until.is_some() {
+            hold.left = hold.until.map_or(hold.left, |until| until.since(now));
+            hold.until = standing.is_ready.then_some(now + hold.left);
+            self.outbox.want(Subject::Node(node), Lane::Promise);
+        }
+        hold.until.into_iter().for_each(|until| self.agenda.add_at(Subject::Pod(uid), until));
+        true
+    }
+}

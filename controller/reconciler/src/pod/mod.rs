@@ -1,0 +1,445 @@
+//! Pods of every scheduler, and each one's place in the ledger.
+//!
+//! [`Reconciler::refresh_pod`] is the one place where a pod enters the ledger, changes there, or leaves it.
+
+mod binding;
+pub(crate) mod facts;
+mod holds;
+mod resizing;
+pub(crate) mod shape;
+pub(crate) mod size;
+mod stopping;
+mod tenancy;
+
+use std::time::Duration;
+
+use serde_json::{Value, json};
+use slotmap::SecondaryMap;
+use tallyard_scheduler::{Arrival, Ask, ContainerId, Life, Map, Shape, Text, Time};
+
+pub(crate) use self::stopping::Cause;
+use self::{binding::Binding, facts::Facts, holds::Hold, resizing::Resizing, stopping::Stop};
+use crate::{
+    Measure, Plan, Reconciler,
+    api::{self, Action, Kind, Outcome, Target, Uid},
+    events::Severity,
+    outbox::{Flight, Lane, Subject},
+    reasons::Reason,
+};
+
+/// How long past its grace period a pod may take to end before it is reported, and no one waits for it.
+const OVERDUE_AFTER: Duration = Duration::from_secs(30);
+
+#[derive(Default)]
+pub(crate) struct Pods {
+    pods: Map<Uid, Box<Pod>>,
+    uids: SecondaryMap<ContainerId, Uid>,
+    applications: tenancy::Applications,
+}
+
+pub(crate) struct Pod {
+    pub facts: Facts,
+    pub place: Place,
+    pub first_seen: Time,
+    /// When its reason was last written, and the last one that an Event has told of.
+    pub explained: Time,
+    pub reported: Option<&'static str>,
+    /// What keeps it from being an ask at all.
+    pub hindrance: Option<Box<Reason>>,
+    /// Whether it was seen being deleted before it ended, or the other way round. None: neither.
+    pub was_stopped: Option<bool>,
+    pub stop: Option<Box<Stop>>,
+    pub stage: Option<crate::request::Stage>,
+    resizing: Option<Box<Resizing>>,
+    /// Set once its object is gone and only its charge is left.
+    hold: Option<Box<Hold>>,
+    sequence: u64,
+    list: u32,
+    /// It takes no write until this time, since it is gone or going and the watch has yet to show it.
+    quiet_until: Time,
+    /// It is no ask until this time, since its Binding was refused.
+    barred_until: Time,
+}
+
+pub(crate) enum Place {
+    Nowhere,
+    Asking(ContainerId),
+    /// Allocated, and not yet seen bound.
+    Binding(ContainerId, Box<Binding>),
+    Bound(ContainerId),
+}
+
+impl Place {
+    pub fn container(&self) -> Option<ContainerId> {
+        match *self {
+            Self::Nowhere => None,
+            Self::Asking(id) | Self::Binding(id, _) | Self::Bound(id) => Some(id),
+        }
+    }
+}
+
+impl Pods {
+    pub fn get(&self, uid: Uid) -> Option<&Pod> {
+        self.pods.get(&uid).map(Box::as_ref)
+    }
+
+    pub fn uid_of(&self, id: ContainerId) -> Option<Uid> {
+        self.uids.get(id).copied()
+    }
+
+    pub fn has_unseen_bind(&self) -> bool {
+        self.pods.values().any(|pod| pod.may_be_bound())
+    }
+}
+
+impl std::ops::Index<Uid> for Pods {
+    type Output = Pod;
+
+    fn index(&self, uid: Uid) -> &Pod {
+        &self.pods[&uid]
+    }
+}
+
+impl std::ops::IndexMut<Uid> for Pods {
+    fn index_mut(&mut self, uid: Uid) -> &mut Pod {
+        &mut self.pods[&uid]
+    }
+}
+
+impl Pod {
+    /// Whether it is Tallyard's to place and has no node yet.
+    pub fn waits(&self) -> bool {
+        self.is_unbound() && !matches!(self.place, Place::Binding(..))
+    }
+
+    pub fn write(&self, uid: Uid, action: Action, mut body: Value) -> Plan {
+        body["metadata"]["uid"] = json!(uid);
+        Plan { target: self.target(), action, body }
+    }
+
+    /// A write that lands only on the version that is known.
+    pub fn write_if_unchanged(&self, uid: Uid, action: Action, mut body: Value) -> Plan {
+        body["metadata"]["resourceVersion"] = json!(self.facts.version);
+        self.write(uid, action, body)
+    }
+
+    /// None removes the annotation.
+    pub fn annotate(&self, uid: Uid, key: &str, value: Option<&str>) -> Plan {
+        self.write_if_unchanged(uid, Action::Patch, json!({"metadata": {"annotations": {key: value}}}))
+    }
+
+    fn target(&self) -> Target {
+        Target::new(Kind::Pod, &self.facts.namespace, &self.facts.name)
+    }
+
+    fn is_unbound(&self) -> bool {
+        let facts = &self.facts;
+        facts.is_ours && facts.node.is_none() && facts.end.is_none() && facts.deleted.is_none()
+    }
+}
+
+impl Reconciler {
+    /// `list` is the number of the current list, or None for the answer to a write.
+    pub(crate) fn see_pod(&mut self, object: &api::pod::Pod, list: Option<u32>) {
+        let (uid, version) = (object.metadata.uid, object.metadata.resource_version);
+        match self.pods.pods.get_mut(&uid) {
+            Some(pod) => {
+                pod.list = list.unwrap_or(pod.list);
+                if version <= pod.facts.version || pod.hold.is_some() {
+                    return;
+                }
+            }
+            None if list.is_none() => return,
+            None => {}
+        }
+        let facts = Facts::new(object, &mut self.names, &mut self.scheduler);
+        let matters = facts.is_ours || facts.has_finalizer || (facts.node.is_some() && facts.end.is_none());
+        if matters || self.pods.pods.contains_key(&uid) {
+            self.set_facts(uid, facts, list.unwrap_or_default());
+            self.refresh_pod(uid);
+        }
+        if !matters {
+            self.drop_pod(uid);
+        }
+    }
+
+    /// The pod's object is gone. `is_final` says that its last state was seen.
+    pub(crate) fn forget_pod(&mut self, uid: Uid, is_final: bool) {
+        let Some(pod) = self.pods.pods.get_mut(&uid).filter(|pod| pod.hold.is_none()) else { return };
+        let may_run = pod.facts.node.is_some() || (!is_final && pod.may_be_bound());
+        let hold = (may_run && !pod.facts.is_mirror).then(|| self.hold_for(uid)).flatten();
+        self.note_vanished_member(uid);
+        self.drop_pod(uid);
+        hold.into_iter().for_each(|hold| self.start_hold(&hold));
+    }
+
+    pub(crate) fn forget_unlisted_pods(&mut self, list: u32) {
+        let gone = self.pods.pods.iter().filter(|(_, pod)| pod.list != list).map(|(&uid, _)| uid);
+        gone.collect::<Vec<_>>().into_iter().for_each(|uid| self.forget_pod(uid, false));
+    }
+
+    pub(crate) fn refresh_all_pods(&mut self) {
+        let ours =
+            self.pods.pods.iter().filter(|(_, pod)| pod.facts.is_ours || pod.facts.has_finalizer || pod.hold.is_some());
+        ours.for_each(|(&uid, _)| self.agenda.add(Subject::Pod(uid)));
+    }
+
+    pub(crate) fn refresh_pod(&mut self, uid: Uid) {
+        let Some(pod) = self.pods.get(uid) else { return };
+        if pod.hold.is_some() && !self.refresh_hold(uid) {
+            return self.drop_pod(uid);
+        }
+        self.refresh_stop(uid);
+        let pod = &self.pods[uid];
+        match pod.facts.node.clone() {
+            _ if pod.facts.end.is_some() => self.note_end(uid),
+            Some(node) => self.keep_bound(uid, &node),
+            None if pod.may_be_bound() => {}
+            None => self.keep_asking(uid),
+        }
+        self.refresh_member(uid);
+        self.note_reservation(uid);
+        let waits = self.pods[uid].is_unbound() || self.reserving_ask(uid).is_some();
+        self.waiting.set(uid, waits, self.now);
+        if self.may_need_a_write(uid) {
+            self.outbox.want(Subject::Pod(uid), Lane::Promise);
+        }
+    }
+
+    pub(crate) fn plan_pod(&mut self, uid: Uid, lane: Lane) -> Option<Plan> {
+        let pod = self.pods.get(uid).filter(|pod| pod.hold.is_none())?;
+        if self.now < pod.quiet_until {
+            self.agenda.add_at(Subject::Pod(uid), pod.quiet_until);
+            return None;
+        }
+        self.plan_finalizer(uid)
+            .or_else(|| self.plan_assumed_release(uid))
+            .or_else(|| self.plan_stop(uid))
+            .or_else(|| self.plan_binding(uid))
+            .or_else(|| self.plan_resize(uid))
+            .or_else(|| (lane == Lane::Status).then(|| self.plan_reason(uid)).flatten())
+    }
+
+    pub(crate) fn settle_pod(&mut self, uid: Uid, flight: &Flight, outcome: &Outcome, failures: u32) {
+        let Some(pod) = self.pods.pods.get_mut(&uid) else { return };
+        let is_gone = match outcome {
+            Outcome::Refused { code, .. } => *code == 404,
+            Outcome::Done(Some(object)) => object.meta().uid != uid,
+            Outcome::Done(None) => matches!(flight.action, Action::Delete | Action::Evict),
+            Outcome::Unanswered => false,
+        };
+        if is_gone && flight.target.kind == Kind::Pod {
+            pod.quiet_until = self.now + crate::WATCH_PATIENCE;
+        }
+        match flight.action {
+            Action::Bind => self.settle_binding(uid, outcome, failures),
+            Action::Evict => self.settle_eviction(uid, outcome, failures),
+            Action::Resize => self.settle_resize(uid, outcome),
+            _ => {}
+        }
+    }
+
+    /// Takes a pod out of the ledger.
+    pub(crate) fn unplace(&mut self, uid: Uid) {
+        if let Some(id) = std::mem::replace(&mut self.pods[uid].place, Place::Nowhere).container() {
+            self.scheduler.release(id);
+            self.pods.uids.remove(id);
+        }
+    }
+
+    /// A quick test that spares most pods a turn in the outbox.
+    fn may_need_a_write(&self, uid: Uid) -> bool {
+        let pod = &self.pods[uid];
+        let has_stale_cause = pod.facts.membership.as_ref().is_some_and(|membership| membership.cause.is_some());
+        pod.stop.is_some()
+            || pod.resizing.is_some()
+            || has_stale_cause
+            || matches!(pod.place, Place::Binding(..))
+            || (pod.facts.is_ours && pod.facts.deleted.is_some())
+            || self.may_drop_finalizer(uid)
+    }
+
+    fn set_facts(&mut self, uid: Uid, facts: Facts, list: u32) {
+        let old = match self.pods.pods.get_mut(&uid) {
+            Some(pod) => Some(std::mem::replace(&mut pod.facts, facts)),
+            None => {
+                let pod = Pod {
+                    place: Place::Nowhere,
+                    first_seen: self.now,
+                    explained: Time(0),
+                    reported: None,
+                    hindrance: None,
+                    was_stopped: None,
+                    stop: None,
+                    stage: None,
+                    resizing: None,
+                    hold: None,
+                    sequence: crate::request::sequence(facts.version, 0),
+                    list,
+                    quiet_until: Time(0),
+                    barred_until: Time(0),
+                    facts,
+                };
+                self.pods.pods.insert(uid, Box::new(pod));
+                None
+            }
+        };
+        let pod = &mut self.pods.pods[&uid];
+        pod.quiet_until = Time(0);
+        if pod.facts.deleted.is_some() != pod.facts.end.is_some() {
+            pod.was_stopped.get_or_insert(pod.facts.end.is_none());
+        }
+        if let Some(old) = &old {
+            pod.facts.grace = pod.facts.grace.max(old.grace);
+            pod.facts.deleted = pod.facts.deleted.map(|now| old.deleted.unwrap_or(now));
+            // Whose container it is was settled at its birth.
+            let (born, stated) = (old.membership.clone(), pod.facts.membership.take());
+            pod.facts.membership = born.map(|born| born.with_cause_of(stated.as_deref()));
+        }
+        self.volumes.set_user(uid, &pod.facts, pod.facts.end.is_none());
+        self.move_between_applications(uid, old.as_ref());
+    }
+
+    fn drop_pod(&mut self, uid: Uid) {
+        if !self.pods.pods.contains_key(&uid) {
+            return;
+        }
+        self.unplace(uid);
+        self.leave_request(uid);
+        self.waiting.set(uid, false, self.now);
+        self.agenda.cancel(&Subject::Pod(uid));
+        let Some(pod) = self.pods.pods.swap_remove(&uid) else { return };
+        self.volumes.set_user(uid, &pod.facts, false);
+        self.move_between_applications(uid, Some(&pod.facts));
+        self.note_reservation(uid);
+    }
+
+    fn note_end(&mut self, uid: Uid) {
+        let pod = &self.pods[uid];
+        if matches!(pod.place, Place::Bound(_)) && !pod.facts.is_assumed_released {
+            if pod.facts.end.is_some_and(|end| end.is_assumed) {
+                self.report_assumed_release(uid, "its node is gone or out of service");
+            } else if let Some(deleted) = pod.facts.deleted.filter(|_| pod.facts.is_ours) {
+                self.measure(Measure::Released(self.now.since(deleted)));
+            }
+        }
+        self.unplace(uid);
+    }
+
+    fn keep_bound(&mut self, uid: Uid, node: &Text) {
+        let Ok(ask) = self.ask_of(uid) else { return };
+        let (ledger, pod) = (self.scheduler.ledger(), &self.pods[uid]);
+        let is_here = |id: &ContainerId| ledger[*id].allocation().is_some_and(|held| ledger[held.node].name == *node);
+        let id = match pod.place.container().filter(is_here) {
+            Some(id) => {
+                // Nothing of an ask's place in line matters once it is bound, and an update would wake others.
+                let old = &ledger[id].ask;
+                if (&old.shape, &old.labels, account(old)) != (&ask.shape, &ask.labels, account(&ask)) {
+                    self.scheduler.update(id, ask, self.now);
+                }
+                id
+            }
+            None => {
+                let since = pod.facts.started.unwrap_or(self.now);
+                self.unplace(uid);
+                self.scheduler.observe(ask, node, since)
+            }
+        };
+        self.pods.uids.insert(id, uid);
+        self.pods[uid].place = Place::Bound(id);
+        self.pods[uid].hindrance = None;
+        if let Some(life) = self.life(uid, id, node) {
+            self.scheduler.set_life(id, life);
+        }
+        self.refresh_resize(uid, id);
+    }
+
+    /// None for a pod that has not been told to stop.
+    fn life(&mut self, uid: Uid, id: ContainerId, node: &Text) -> Option<Life> {
+        let (pod, standing) = (&self.pods[uid], self.nodes.standing(node));
+        let due = match &pod.hold {
+            Some(hold) => hold.until,
+            None => Some(pod.facts.deleted? + pod.facts.grace),
+        };
+        match due.filter(|_| !standing.is_silent) {
+            Some(due) if self.now < due + OVERDUE_AFTER => {
+                self.agenda.add_at(Subject::Pod(uid), due + OVERDUE_AFTER);
+                Some(Life::Releasing { due })
+            }
+            _ => {
+                if standing.is_ready && self.scheduler.ledger()[id].life() != Some(Life::Overdue) {
+                    let note =
+                        format!("it has overstayed its grace period on node {node}, and stays charged until it ends");
+                    self.report(uid, Severity::Warning, "ReleaseOverdue", &note);
+                }
+                Some(Life::Overdue)
+            }
+        }
+    }
+
+    fn keep_asking(&mut self, uid: Uid) {
+        let pod = &self.pods[uid];
+        if self.now < pod.barred_until {
+            self.agenda.add_at(Subject::Pod(uid), pod.barred_until);
+            return self.unplace(uid);
+        }
+        if !self.is_active() || !pod.is_unbound() || pod.facts.is_gated || pod.stop.is_some() || !self.is_wanted(uid) {
+            return self.unplace(uid);
+        }
+        if self.binding_stands(uid) {
+            return;
+        }
+        let ask = self.ask_of(uid);
+        self.pods[uid].hindrance = ask.as_ref().err().cloned().map(Box::new);
+        match (ask, &self.pods[uid].place) {
+            (Ok(ask), &Place::Asking(id)) => self.scheduler.update(id, ask, self.now),
+            (Ok(ask), _) => {
+                self.unplace(uid);
+                let id = self.scheduler.ask(ask, self.now);
+                self.pods.uids.insert(id, uid);
+                self.pods[uid].place = Place::Asking(id);
+            }
+            (Err(_), _) => self.unplace(uid),
+        }
+    }
+
+    /// A pod that has a node always has an ask.
+    fn ask_of(&mut self, uid: Uid) -> Result<Ask, Reason> {
+        let tenant = self.tenant(uid);
+        let pod @ Pod { facts, .. } = &self.pods[uid];
+        if facts.node.is_none() {
+            facts.unsupported.map_or(Ok(()), |message| Err(Reason::new("Unsupported", message)))?;
+            facts.min_count().map_err(|message| Reason::new("InvalidLabel", message))?;
+        }
+        let shape = if facts.claims.is_empty() {
+            facts.shape.clone()
+        } else {
+            let storage = self.volumes.storage(uid, facts).map_err(|message| Reason::new("VolumeNotReady", message))?;
+            self.scheduler.shape(Shape { storage, ..Shape::clone(&facts.shape) })
+        };
+        let mut ask = Ask {
+            shape,
+            namespace: facts.namespace.clone(),
+            labels: facts.labels.clone(),
+            tenant,
+            priority: facts.priority,
+            arrival: Arrival { time: facts.created, sequence: pod.sequence },
+            // Objects are stamped with the second before, and the delay is never cut short.
+            preempts_since: facts.preempts.then(|| pod.first_seen.min(facts.created + Duration::from_secs(1))),
+            kind: tallyard_scheduler::Kind::Container,
+        };
+        self.adapt_to_request(uid, &mut ask);
+        Ok(ask)
+    }
+}
+
+/// Where an ask is charged. The name of its queue and the path that the Binding recorded mean the same.
+fn account(ask: &Ask) -> Option<(Option<&str>, &Text, bool, Option<&Text>)> {
+    let tenant = ask.tenant.as_ref()?;
+    Some((
+        tenant.queue.rsplit('/').next(),
+        &tenant.application,
+        tenant.driver,
+        tenant.gang.as_ref().map(|gang| &gang.name),
+    ))
+}

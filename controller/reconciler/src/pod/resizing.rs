@@ -1,0 +1,300 @@
+//! Carries out the scheduler's resizes on pods: the record goes into an annotation first, and then the spec follows.
+
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+use serde_json::json;
+use tallyard_crds::{
+    keys,
+    quantity::{Quantities, Quantity},
+    request::{DEFAULT_RESIZE_TIMEOUT_SECONDS, ResizeState, ResizeStatus},
+};
+use tallyard_scheduler::{ContainerId, ResizeFacts, ResizeRecord, Resource, Resources, Time};
+
+use super::{Place, size::Sizes};
+use crate::{
+    Names, Plan, Reconciler,
+    api::{Action, Outcome, Uid, Version},
+    events::Severity,
+    outbox::Subject,
+};
+
+#[derive(Default)]
+pub(super) struct Resizing {
+    /// The version that a change of the spec was sent for, while that may still land.
+    unsettled: Option<Version>,
+    /// How many such changes have not been refused.
+    open: u32,
+    /// The limits from before the first resize that were above their requests.
+    limits: Resources,
+    desired: Resources,
+    state: Option<ResizeState>,
+    message: String,
+    /// A size that the API server did not take and why, until that has been refunded.
+    refusal: Option<(Resources, String)>,
+    /// Why the annotation that a user set cannot be read.
+    error: Option<String>,
+}
+
+/// The value of the annotation [`keys::RESIZE_STATE`].
+#[derive(Default, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
+struct Stored {
+    state: Option<ResizeState>,
+    #[serde(skip_serializing_if = "String::is_empty")]
+    message: String,
+    /// The size that was last asked for, which `state` is about.
+    desired: Quantities,
+    confirmed: Quantities,
+    granted: Quantities,
+    peak: Quantities,
+    /// In milliseconds since 1970.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    deadline: Option<u64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    abandoned: Option<Quantities>,
+    #[serde(skip_serializing_if = "Quantities::is_empty")]
+    limits: Quantities,
+}
+
+impl Reconciler {
+    pub(super) fn refresh_resize(&mut self, uid: Uid, id: ContainerId) {
+        let pod = &self.pods[uid];
+        let Some(sizes) = pod.facts.sizes.clone().filter(|_| self.is_active()) else {
+            if self.pods[uid].resizing.take().is_some() {
+                self.scheduler.forget_resize(id);
+            }
+            return;
+        };
+        if pod.resizing.as_ref().is_some_and(|resizing| resizing.unsettled == Some(pod.facts.version)) {
+            return;
+        }
+        let stored: Option<Stored> = sizes.resize_state.as_ref().and_then(|text| serde_json::from_str(text).ok());
+        let wish = self.wish(uid, &sizes);
+        let is_untouched = self.scheduler.resize_of(id).is_none() && stored.is_none();
+        if is_untouched && matches!(wish, Ok(None)) {
+            self.pods[uid].resizing = None;
+            return;
+        }
+        let names = &mut self.names;
+        let resizing = self.pods[uid].resizing.get_or_insert_with(|| {
+            let above_requests =
+                || sizes.limits.map(|resource, limit| if limit > sizes.spec.get(resource) { limit } else { 0 });
+            let limits = stored.as_ref().map_or_else(above_requests, |stored| names.amounts(&stored.limits));
+            let (state, message) =
+                stored.as_ref().map(|stored| (stored.state, stored.message.clone())).unwrap_or_default();
+            Box::new(Resizing { limits, state, message, ..Resizing::default() })
+        });
+        (resizing.unsettled, resizing.open) = (None, 0);
+        let error = wish.as_ref().err().cloned();
+        if let Some(error) = std::mem::replace(&mut resizing.error, error.clone()).ne(&error).then_some(error).flatten()
+        {
+            self.report(uid, Severity::Warning, "InvalidResize", &error);
+        }
+        // The API server takes no resize before the kubelet has reported a size.
+        let Some((allocated, actual)) = sizes.reported.clone().or_else(|| stored.is_some().then(Default::default))
+        else {
+            return self.set_resize_state(uid, ResizeState::Pending, "it has not started yet".into());
+        };
+        let record = stored.map(|stored| stored.record(&mut self.names));
+        let granted = self
+            .scheduler
+            .resize_of(id)
+            .map(|view| view.record)
+            .or(record.as_ref())
+            .map_or(&sizes.spec, |record| &record.granted);
+        let (desired, timeout) = wish.ok().flatten().unwrap_or_else(|| (granted.clone(), default_timeout()));
+        let (spec, footprint) = (sizes.spec.clone(), sizes.footprint.clone());
+        let facts = ResizeFacts { desired, timeout, spec, allocated, actual, seen: sizes.is_seen, footprint };
+        let refusal = self.pods[uid].resizing.as_mut().and_then(|resizing| {
+            resizing.desired = facts.desired.clone();
+            resizing.refusal.take()
+        });
+        self.scheduler.resize(id, facts.clone(), record.as_ref(), self.now);
+        let granted = self.scheduler.resize_of(id).map(|view| &view.record.granted);
+        if let Some((_, why)) = refusal.filter(|(size, _)| granted == Some(size) && *size != sizes.spec) {
+            self.scheduler.resize_refused(id);
+            self.scheduler.resize(id, facts, None, self.now);
+            self.set_resize_state(uid, ResizeState::RolledBack, why);
+        }
+        self.follow_resize(uid, id);
+    }
+
+    /// Keeps the reason of an increase that waits up to date.
+    pub(crate) fn note_resize_wait(&mut self, uid: Uid) {
+        if let Some(&Place::Bound(id)) = self.pods.get(uid).filter(|pod| pod.resizing.is_some()).map(|pod| &pod.place) {
+            self.follow_resize(uid, id);
+        }
+    }
+
+    pub(crate) fn resize_status(&self, uid: Uid) -> Option<ResizeStatus> {
+        let resizing = self.pods.get(uid)?.resizing.as_ref()?;
+        Some(ResizeStatus { state: resizing.state?, message: resizing.message.clone() })
+    }
+
+    pub(super) fn plan_resize(&mut self, uid: Uid) -> Option<Plan> {
+        let pod = &self.pods[uid];
+        let (Place::Bound(id), Some(resizing), Some(sizes), None) =
+            (&pod.place, &pod.resizing, pod.facts.sizes.clone(), pod.facts.deleted)
+        else {
+            return None;
+        };
+        let (record, names) = (self.scheduler.resize_of(*id)?.record, &self.names);
+        let quantities = |size: &Resources| names.quantities(size.iter());
+        let stored = Stored {
+            state: resizing.state,
+            message: resizing.error.clone().unwrap_or_else(|| resizing.message.clone()),
+            desired: quantities(&resizing.desired),
+            confirmed: quantities(&record.confirmed),
+            granted: quantities(&record.granted),
+            peak: quantities(&record.peak),
+            deadline: record.deadline.map(|deadline| deadline.0),
+            abandoned: record.abandoned.as_ref().map(quantities),
+            limits: quantities(&resizing.limits),
+        };
+        let text = serde_json::to_string(&stored).ok()?;
+        if sizes.resize_state.as_deref() != Some(&text) {
+            return Some(pod.annotate(uid, keys::RESIZE_STATE, Some(&text)));
+        }
+        if sizes.spec == record.granted {
+            return None;
+        }
+        // A limit that equalled its request moves with it. Another is raised only as far as the request needs.
+        let limits = sizes.limits.map(|resource, _| resizing.limits.get(resource).max(record.granted.get(resource)));
+        let requests = sizes
+            .spec
+            .max(&record.granted)
+            .iter()
+            .map(|(resource, _)| (resource, record.granted.get(resource)))
+            .collect::<Vec<_>>();
+        let resources = json!({"requests": names.quantities(requests), "limits": quantities(&limits)});
+        let plan = pod.write_if_unchanged(
+            uid,
+            Action::Resize,
+            json!({"spec": {"containers": [{"name": *sizes.container, "resources": resources}]}}),
+        );
+        let pod = &mut self.pods[uid];
+        let resizing = pod.resizing.as_mut()?;
+        (resizing.unsettled, resizing.open) = (Some(pod.facts.version), resizing.open + 1);
+        Some(plan)
+    }
+
+    pub(super) fn settle_resize(&mut self, uid: Uid, outcome: &Outcome) {
+        let pod = &mut self.pods[uid];
+        let (Place::Bound(id), Some(resizing)) = (&pod.place, &mut pod.resizing) else { return };
+        if matches!(outcome, Outcome::Refused { code, .. } if *code != 409) {
+            resizing.open = resizing.open.saturating_sub(1);
+            resizing.unsettled = resizing.unsettled.filter(|_| resizing.open > 0);
+        }
+        let Some(record) = self.scheduler.resize_of(*id).map(|view| view.record) else { return };
+        let is_late =
+            !matches!(outcome, Outcome::Done(_)) && record.deadline.is_some_and(|deadline| deadline <= self.now);
+        if let Some(why) = outcome.rejection().or(is_late.then_some("it gave no answer in time")) {
+            // While an earlier copy may still land, the charge stays. Storing the message rules that copy out.
+            resizing.message = format!("the API server did not take it: {}", crate::status::shortened(why));
+            resizing.refusal = Some((record.granted.clone(), resizing.message.clone()));
+        }
+        self.agenda.add(Subject::Pod(uid));
+    }
+
+    /// The size that a pod's owner wants and how long it may take, unless that is the size it was born with.
+    fn wish(&mut self, uid: Uid, sizes: &Sizes) -> Result<Option<(Resources, Duration)>, String> {
+        if self.pods[uid].facts.membership.is_some() {
+            return Ok(self.wish_of_request(uid, sizes));
+        }
+        let Some(stated) = &sizes.resize else { return Ok(None) };
+        let desired = read_size(&mut self.names, stated, &sizes.spec)
+            .map_err(|error| format!("the annotation {}: {error}", keys::RESIZE))?;
+        let Some(seconds) = &sizes.resize_timeout else { return Ok(Some((desired, default_timeout()))) };
+        match seconds.trim().parse::<u32>() {
+            Ok(seconds @ 1..) => Ok(Some((desired, Duration::from_secs(seconds.into())))),
+            _ => {
+                Err(format!("the annotation {}: {seconds:?} is not a number of seconds above 0", keys::RESIZE_TIMEOUT))
+            }
+        }
+    }
+
+    fn follow_resize(&mut self, uid: Uid, id: ContainerId) {
+        use tallyard_scheduler::ResizeState as Is;
+        let Some(view) = self.scheduler.resize_of(id) else { return };
+        view.due.into_iter().for_each(|due| self.agenda.add_at(Subject::Pod(uid), due.max(Time(self.now.0 + 1))));
+        let (state, increase, is_abandoned) = (view.state, view.increase, view.record.abandoned.is_some());
+        let size = self.names.summary(view.record.granted.iter());
+        let before = self.resize_status(uid);
+        let (state, message) = match (state, before) {
+            (Is::Pending, _) => (
+                ResizeState::Pending,
+                increase.and_then(|ask| self.reason_for(ask)).map(|why| why.message).unwrap_or_default(),
+            ),
+            (Is::InProgress, Some(was)) if was.state == ResizeState::RolledBack && is_abandoned => {
+                (was.state, was.message)
+            }
+            (Is::InProgress, _) => (ResizeState::InProgress, format!("the kubelet has yet to confirm {size}")),
+            (Is::Confirmed, _) => (ResizeState::Confirmed, format!("it has {size}")),
+            (Is::RollingBack, _) => {
+                (ResizeState::RollingBack, format!("the kubelet did not confirm in time, so it returns to {size}"))
+            }
+            (Is::RolledBack, Some(ResizeStatus { state: ResizeState::RolledBack, message })) => {
+                (ResizeState::RolledBack, message)
+            }
+            (Is::RolledBack, Some(ResizeStatus { state: ResizeState::Pending, message })) => (
+                ResizeState::RolledBack,
+                format!("the increase was not granted in time, so it keeps {size}: {message}"),
+            ),
+            (Is::RolledBack, _) => {
+                (ResizeState::RolledBack, format!("the kubelet did not confirm in time, so it is back at {size}"))
+            }
+        };
+        self.set_resize_state(uid, state, message);
+    }
+
+    fn set_resize_state(&mut self, uid: Uid, state: ResizeState, message: String) {
+        let Some(resizing) =
+            self.pods[uid].resizing.as_mut().filter(|was| (was.state, &was.message) != (Some(state), &message))
+        else {
+            return;
+        };
+        let is_new_state = resizing.state.replace(state) != Some(state);
+        resizing.message = message.clone();
+        self.note_resized_member(uid);
+        self.outbox.want(Subject::Pod(uid), if is_new_state { crate::Lane::Promise } else { crate::Lane::Status });
+        match state {
+            ResizeState::Confirmed if is_new_state => self.report(uid, Severity::Normal, "ResizeConfirmed", &message),
+            ResizeState::RolledBack if is_new_state => {
+                self.report(uid, Severity::Warning, "ResizeRolledBack", &message)
+            }
+            _ => {}
+        }
+    }
+}
+
+impl Stored {
+    fn record(&self, names: &mut Names) -> ResizeRecord {
+        ResizeRecord {
+            confirmed: names.amounts(&self.confirmed),
+            granted: names.amounts(&self.granted),
+            peak: names.amounts(&self.peak),
+            deadline: self.deadline.map(Time),
+            abandoned: self.abandoned.as_ref().map(|abandoned| names.amounts(abandoned)),
+            rolling_back: self.state == Some(ResizeState::RollingBack),
+        }
+    }
+}
+
+/// Reads `cpu=2,memory=3Gi`. What it does not name stays as in `size`.
+fn read_size(names: &mut Names, text: &str, size: &Resources) -> Result<Resources, String> {
+    let mut size = size.clone();
+    for part in text.split([',', ';', '\n']).map(str::trim).filter(|part| !part.is_empty()) {
+        let (name, quantity) =
+            part.split_once(['=', ':']).ok_or_else(|| format!("{part:?} is not of the form memory=3Gi"))?;
+        let name = name.trim().to_lowercase();
+        let resource = [Resource::CPU, Resource::MEMORY].into_iter().find(|&resource| names.name_of(resource) == name);
+        let resource = resource.ok_or_else(|| format!("only cpu and memory can be resized, not {name:?}"))?;
+        size.set(resource, Quantity(quantity.trim().into()).amount(&name).map_err(|error| format!("{name}: {error}"))?);
+    }
+    Ok(size)
+}
+
+fn default_timeout() -> Duration {
+    Duration::from_secs(DEFAULT_RESIZE_TIMEOUT_SECONDS.into())
+}
