@@ -75,11 +75,12 @@ impl Scheduler {
         }
     }
 
-    /// When [`Self::schedule`] has something to do even if no fact comes in.
+    /// When [`Self::schedule`] has something to do even if no fact comes in. It may be in the past.
     pub fn next_wakeup(&self) -> Option<Time> {
-        let preempting = self.preempting.clock.alarm.0.filter(|_| !self.brake.preemption);
-        let is_free = !self.brake.placement && self.order.next(&self.ledger).is_none();
-        self.reserving.clock.alarm.0.into_iter().chain(preempting).min().filter(|_| is_free)
+        let preempting = self.preempting.clock.next(self.pass.epoch).filter(|_| !self.brake.preemption);
+        let all_are_parked = !self.lines.is_empty() && self.order.next(&self.ledger).is_none();
+        let next = self.reserving.clock.next(self.pass.epoch).into_iter().chain(preempting).min();
+        next.filter(|_| all_are_parked && !self.brake.placement)
     }
 
     /// Rises whenever a verdict or a figure may have changed.

@@ -83,11 +83,15 @@ impl Scheduler {
     fn preempt_for(&mut self, leaf: QueueId, visits: &mut usize, now: Time) -> bool {
         // What the earlier claims of this queue will add to its usage.
         let mut promised = Resources::default();
+        // An ask that is promised a node stands in a new line, which may come up again.
+        let mut counted = Set::default();
         let mut after = None;
         loop {
             let Some(line) = self.lines.parked(leaf, after).next() else { return true };
             after = Some((self.lines[line].place(), line));
-            let Some(members) = self.claimants(line, now) else { continue };
+            let Some(members) = self.claimants(line, now).filter(|members| counted.insert(members[0])) else {
+                continue;
+            };
             let size = total_size(&self.ledger, &members);
             let Some(reach) = reach(&self.ledger, leaf, &size, &promised) else { continue };
             if members.iter().all(|&member| is_provided_for(&self.ledger, member)) {

@@ -32,6 +32,7 @@ impl Scheduler {
         for ask in reserved {
             let Some(&reservation) = self.ledger[ask].reservation() else { continue };
             let mut watch = self.reserving.watches.get(ask).copied().unwrap_or_default();
+            watch.closer_since.take_if(|_| reservation.promised);
             let is_wanted =
                 !reservation.promised && (watch.searched_epoch != self.pass.epoch || watch.closer_since.is_some());
             let searches = is_wanted && now >= watch.next_search && visits < VISITS_PER_ROUND;

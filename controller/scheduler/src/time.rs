@@ -23,16 +23,11 @@ impl Add<Duration> for Time {
 
 /// The earliest time at which something wants another look.
 #[derive(Clone, Copy, Debug, Default)]
-pub(crate) struct Alarm(pub Option<Time>);
+pub(crate) struct Alarm(Option<Time>);
 
 impl Alarm {
     pub fn set(&mut self, time: Time) {
         self.0 = Some(self.0.map_or(time, |earlier| earlier.min(time)));
-    }
-
-    /// Whether it is due. If so, it is cleared.
-    pub fn rings(&mut self, now: Time) -> bool {
-        self.0.take_if(|time| *time <= now).is_some()
     }
 }
 
@@ -49,13 +44,15 @@ impl Clock {
     const INTERVAL: Duration = Duration::from_millis(250);
 
     pub fn is_due(&mut self, now: Time, epoch: u64) -> bool {
-        if self.alarm.rings(now) || self.seen != epoch {
-            if now >= self.not_before {
-                (self.seen, self.not_before, self.alarm) = (epoch, now + Self::INTERVAL, Alarm(None));
-                return true;
-            }
-            self.alarm.set(self.not_before);
+        let is_due = self.next(epoch).is_some_and(|time| time <= now);
+        if is_due {
+            (self.seen, self.not_before, self.alarm) = (epoch, now + Self::INTERVAL, Alarm(None));
         }
-        false
+        is_due
+    }
+
+    /// When it is next due. The job's own changes count too, since it may not have looked at what follows from them.
+    pub fn next(&self, epoch: u64) -> Option<Time> {
+        if self.seen == epoch { self.alarm.0.map(|time| time.max(self.not_before)) } else { Some(self.not_before) }
     }
 }
