@@ -4,6 +4,7 @@
 NAMESPACE=tallyard-system
 IMAGE_REPOSITORY=localhost/tallyard
 
+# deploy_controller [HELM_FLAG...]
 deploy_controller() {
   local context=$CLUSTER_STATE/image tag
   mkdir -p "$context"
@@ -12,7 +13,7 @@ deploy_controller() {
   # A tag that follows the content restarts the controller when it has changed, and only then.
   tag=$(cat hack/Containerfile "$context/tallyard" | digest)
   locked controller-image load_image "$context" "$IMAGE_REPOSITORY:$tag"
-  install_chart "$tag"
+  install_chart "$tag" "$@"
 }
 
 # build_static_binary DESTINATION
@@ -52,12 +53,13 @@ every_node_has() {
   done
 }
 
+# install_chart TAG [HELM_FLAG...]
 install_chart() {
   step "Installing the chart"
   # --force-conflicts takes back what was changed by hand, such as a Deployment scaled to zero.
   quietly helm upgrade --install tallyard charts/tallyard --namespace "$NAMESPACE" --create-namespace \
     --values hack/kind/values.yaml --set-string "image.repository=$IMAGE_REPOSITORY,image.tag=$1" \
-    --force-conflicts --wait --timeout 3m && return 0
+    "${@:2}" --force-conflicts --wait --timeout 3m && return 0
   print_controller_logs
   die "the chart did not install"
 }

@@ -1,0 +1,5 @@
+apiVersion: tallyard.dev/v1alpha1
+kind: Queue
+metadata: {name: selfish, labels: {scenario: bad-input}}
+spec:
+  parent: selfish

@@ -1,0 +1,13 @@
+apiVersion: tallyard.dev/v1alpha1
+kind: ContainerRequest
+metadata: {name: waiting}
+spec:
+  queue: completion
+  count: 4
+  resources: {memory: 500Mi}
+  template:
+    spec:
+      containers:
+        - name: main
+          image: busybox:1.35
+          command: [sh, -c, "trap 'exit 0' TERM; sleep 3600 & wait"]

@@ -1,0 +1,16 @@
+//! One test for each folder of `e2e/scenarios`.
+
+use std::process::ExitCode;
+
+use libtest_mimic::{Arguments, Trial};
+use tallyard_e2e::{Output, Scenario};
+
+fn main() -> anyhow::Result<ExitCode> {
+    let trials = Scenario::all()?.into_iter().map(|scenario| {
+        Trial::test(format!("{}: {}", scenario.name, scenario.title), move || {
+            tallyard_e2e::run(&scenario, Output::Kept).map_err(|error| format!("{error:#}").into())
+        })
+    });
+    let arguments = Arguments { test_threads: Some(1), ..Arguments::from_args() };
+    Ok(libtest_mimic::run(&arguments, trials.collect()).exit_code())
+}
