@@ -1,0 +1,3 @@
+//! The program `kubectl-tallyard`.
+
+fn main() {}

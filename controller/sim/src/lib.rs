@@ -1,0 +1,1 @@
+//! A simulated cluster around the real reconciler and scheduler.
