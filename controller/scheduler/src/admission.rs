@@ -17,7 +17,7 @@ impl Admission<'_> {
     /// The members are judged as one. Those that were `admitted` when they reserved are not sent to the back again.
     pub fn admit(&self, ledger: &Ledger, line: LineId, members: &[ContainerId], admitted: bool) -> Result<(), Barred> {
         let (first, size) = (members[0], total_size(ledger, members));
-        let verdict = ledger.allows(first, &size, admitted);
+        let verdict = ledger.allows(members, &size, admitted);
         if admitted || verdict.is_err_and(|bar| !matches!(bar, Barred::Max(..))) {
             return verdict;
         }

@@ -26,7 +26,7 @@ impl Scheduler {
     pub(crate) fn weaker_than(&self, line: LineId, members: &[ContainerId]) -> Weaker {
         let (ledger, leaf) = (&self.ledger, self.lines[line].queue);
         let claimant = &ledger[members[0]];
-        let guaranteed = is_guaranteed(&ledger[leaf], &total_size(ledger, members), false);
+        let guaranteed = is_guaranteed(&ledger[leaf], &total_size(ledger, members), claimant.reservation().is_some());
         let at_max = matches!(self.lines[line].block, Some(crate::lines::Block::Barred(crate::Barred::Max(..))));
         let mut weaker = Weaker { outranked: Vec::new(), indefinite: Vec::new() };
         for (id, reservation) in ledger.reservations() {

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use crate::{
-    Barred, ContainerId, Decision, Kind, NodeId, Proposal, QueueId, Scheduler, Set, State, Text, Time,
+    Barred, ContainerId, Decision, Kind, NodeId, Proposal, QueueId, Refusal, Scheduler, Set, State, Text, Time,
     ledger::{Change, GangId},
     lines::{Block, LineId, Trigger, Unit, decisive_terms},
     order::Order,
@@ -136,18 +136,25 @@ impl Scheduler {
             self.refile(head);
             return Turn::Over;
         }
-        match self.propose(line, now) {
+        let block = match self.propose(line, now) {
             Ok(_) if self.ledger[head].ask.is_backlog() => return self.serve_backlog(head),
             Ok(proposal) => {
                 self.set_dormant(line, false);
-                if let Err(refusal) = self.commit(&proposal, now) {
-                    debug_assert!(false, "a fresh proposal was refused: {refusal}");
-                    self.park(line, Block::NoRoom);
+                match self.commit(&proposal, now) {
+                    Ok(()) => return Turn::Over,
+                    // The members of a gang may belong to different applications, and admission saw only the first.
+                    Err(Refusal::Queue(bar)) if proposal.0.len() > 1 => Block::Barred(bar),
+                    Err(refusal) => {
+                        debug_assert!(false, "a fresh proposal was refused: {refusal}");
+                        Block::NoRoom
+                    }
                 }
             }
-            // What its queue no longer allows, or its gang can no longer use, is not held.
-            Err(block) if block != Block::NoRoom && self.unreserve_line(line, now) => {}
-            Err(block) => self.park(line, block),
+            Err(block) => block,
+        };
+        // What its queue no longer allows, or its gang can no longer use, is not held.
+        if block == Block::NoRoom || !self.unreserve_line(line, now) {
+            self.park(line, block);
         }
         Turn::Over
     }

@@ -103,7 +103,8 @@ impl Scheduler {
             }
             let proposal = match self.lines[line].block {
                 Some(Block::Barred(Barred::Max(queue, _))) => self.plan_headroom(line, queue, &promised, visits, now),
-                _ => self.plan_nodes(line, &members, reach, visits, now),
+                _ => widening(reach, self.ledger.root())
+                    .find_map(|reach| self.plan_nodes(line, &members, reach, visits, now)),
             };
             match proposal {
                 Some(proposal) if self.commit(&proposal, now).is_ok() => {
@@ -187,7 +188,7 @@ impl Scheduler {
             let size = total_size(&self.ledger, &batch);
             let reach = reach(&self.ledger, leaf, &size, promised);
             let inside = reach.map(|reach| if self.ledger.is_within(reach, full) { reach } else { full });
-            if let Some(reach) = inside {
+            for reach in inside.into_iter().flat_map(|reach| widening(reach, full)) {
                 let hunt = Hunt { shelters: &self.preempting.shelters, claimant: batch[0], leaf, reach };
                 if let Some(proposal) = clear_headroom(&mut self.ledger.trial(now), &hunt, &batch, full, visits) {
                     self.claims.make_firm(full, batch[0], size);
@@ -208,6 +209,11 @@ fn reach(ledger: &Ledger, leaf: QueueId, size: &Resources, promised: &Resources)
         })
     });
     Some(passed.map_or(ledger.root(), |(id, _)| id)).filter(|&reach| reach != leaf)
+}
+
+/// Where to look for victims. Borrowers within `reach` pay first, but what they can give may not be enough.
+fn widening(reach: QueueId, widest: QueueId) -> impl Iterator<Item = QueueId> {
+    std::iter::once(reach).chain((reach != widest).then_some(widest))
 }
 
 /// Whether what is leaving its reserved node will make room for it.

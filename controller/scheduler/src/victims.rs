@@ -31,7 +31,7 @@ pub(crate) struct Hunt<'a> {
     pub shelters: &'a Shelters,
     pub claimant: ContainerId,
     pub leaf: QueueId,
-    /// The claim is under every guarantee below this queue, so it may take from anywhere inside it.
+    /// Victims come from inside this queue.
     pub reach: QueueId,
 }
 

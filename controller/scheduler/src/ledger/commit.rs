@@ -129,7 +129,7 @@ impl Trial<'_> {
         if let Operation::Allocate { ask, .. } | Operation::Reserve { ask, .. } = operation {
             let container = self.container(ask).filter(|container| container.state == State::Waiting);
             let size = container.ok_or(Refusal::Stale)?.size();
-            self.allows(ask, size, self.unreserved.contains_key(&ask)).map_err(Refusal::Queue)?;
+            self.allows(&[ask], size, self.is_admitted(ask)).map_err(Refusal::Queue)?;
         }
         self.apply_on_node(operation)
     }
@@ -182,6 +182,15 @@ impl Trial<'_> {
     /// The operations since a mark.
     pub fn since(&self, mark: usize) -> Proposal {
         self.undo[mark..].iter().map(|&(operation, _)| operation).collect()
+    }
+
+    /// An ask was admitted when it reserved, and a gang is admitted with its first member.
+    fn is_admitted(&self, ask: ContainerId) -> bool {
+        self.unreserved.contains_key(&ask)
+            || self.forming_gang(ask).is_some_and(|gang| {
+                let previous = self.undo.iter().rev().find(|(operation, _)| operation.node().is_some());
+                previous.is_some_and(|(operation, _)| self[operation.container()].gang() == Some(gang))
+            })
     }
 
     fn state_after(&self, operation: Operation) -> Result<State, Refusal> {

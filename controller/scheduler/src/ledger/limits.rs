@@ -45,10 +45,10 @@ impl Barred {
 }
 
 impl Ledger {
-    /// Whether the queues allow `size` more for a container that holds nothing. An ask that was `admitted` when it
-    /// reserved keeps its place among the applications and drivers.
-    pub(crate) fn allows(&self, id: ContainerId, size: &Resources, admitted: bool) -> Result<(), Barred> {
-        let container = &self.containers[id];
+    /// Whether the queues allow asks that hold nothing, of this `size` together. The first stands for their application.
+    /// Asks that were `admitted` before keep their place among the applications and drivers.
+    pub(crate) fn allows(&self, asks: &[ContainerId], size: &Resources, admitted: bool) -> Result<(), Barred> {
+        let container = &self.containers[asks[0]];
         let Some(charge) = &container.charge else { return Ok(()) };
         let (leaf, application) = (&self.queues[charge.queue], &self.applications[charge.application]);
         if let Some(fault) = leaf.fault {
@@ -86,7 +86,9 @@ impl Ledger {
             }
             if let Some(share) = spec.max_driver_share.filter(|_| container.ask.is_driver()) {
                 let alone = usage.drivers.get(Resource::PODS) == u128::from(container.ask.kind != Kind::Container);
-                if !alone && usage.drivers.plus(container.size()).dominant_share(&queue.reach()) > share {
+                let drivers = asks.iter().map(|&id| &self.containers[id]).filter(|one| one.ask.is_driver());
+                let held: Resources = drivers.map(|driver| driver.size()).chain([&usage.drivers]).sum();
+                if !alone && held.dominant_share(&queue.reach()) > share {
                     crowded = crowded.or(Some(Barred::Drivers(queue_id)));
                 }
             }
