@@ -184,13 +184,16 @@ impl Scheduler {
         let mut batch: Members =
             if least.len() > 1 { least.clone() } else { self.lines.asks(line).take(BATCH).collect() };
         batch.retain(|&mut ask| !self.ledger[ask].ask.is_backlog());
+        let weaker = self.weaker_than(line, &least);
         while batch.len() >= least.len() {
             let size = total_size(&self.ledger, &batch);
             let reach = reach(&self.ledger, leaf, &size, promised);
             let inside = reach.map(|reach| if self.ledger.is_within(reach, full) { reach } else { full });
             for reach in inside.into_iter().flat_map(|reach| widening(reach, full)) {
                 let hunt = Hunt { shelters: &self.preempting.shelters, claimant: batch[0], leaf, reach };
-                if let Some(proposal) = clear_headroom(&mut self.ledger.trial(now), &hunt, &batch, full, visits) {
+                let mut trial = self.ledger.trial(now);
+                trial.unreserve_all(weaker.outranked.iter().copied());
+                if let Some(proposal) = clear_headroom(&mut trial, &hunt, &batch, full, visits) {
                     self.claims.make_firm(full, batch[0], size);
                     return Some(proposal).filter(|proposal| !proposal.0.is_empty());
                 }
@@ -269,18 +272,25 @@ fn clear_headroom(
     full: QueueId,
     visits: &mut usize,
 ) -> Option<Proposal> {
-    clear_nodes(trial, hunt, members, trial.now(), visits).then_some(())?;
+    let (mark, now) = (trial.mark(), trial.now());
+    let is_placed = clear_nodes(trial, hunt, members, now, visits);
+    if !is_placed {
+        // Victims outside give no headroom. They are taken once there is some, when their room can be reserved.
+        let anywhere = Hunt { reach: trial.root(), ..*hunt };
+        (hunt.reach == full && clear_nodes(trial, &anywhere, members, now, visits)).then_some(())?;
+        trial.rewind(mark);
+    }
     let (queue, size) = (&trial[full], total_size(trial, members));
-    let over = size.map(|resource, _| {
-        let staying =
-            queue.usage.running(resource) + queue.usage.reserved.get(resource) + queue.usage.overdue.get(resource);
+    let over = size.map(|resource, amount| {
+        let held = queue.usage.running(resource) + queue.usage.reserved.get(resource);
+        let staying = held + queue.usage.overdue.get(resource) + if is_placed { 0 } else { amount };
         queue.cap(resource).filter(|cap| !cap.inherited).map_or(0, |cap| staying.saturating_sub(cap.amount))
     });
     if !over.is_empty() {
         let inside = trial.containers().filter(|(_, one)| one.queue().is_some_and(|leaf| trial.is_within(leaf, full)));
         let candidates: Vec<_> = inside.map(|(id, _)| id).collect();
         *visits += candidates.len();
-        let victims = hunt.choose(trial, &candidates, &over, trial.now())?;
+        let victims = hunt.choose(trial, &candidates, &over, now)?;
         hunt.evict(trial, &victims).then_some(())?;
     }
     Some(trial.since(0).0.into_iter().filter(|operation| matches!(operation, Operation::Evict { .. })).collect())
