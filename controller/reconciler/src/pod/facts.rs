@@ -59,7 +59,7 @@ pub(crate) struct UsedClaim {
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) struct End {
     pub exit: Exit,
-    /// It had ended well before its deletion, if it is being deleted at all.
+    /// It had ended before its deletion, if it is being deleted at all.
     pub is_older_than_deletion: bool,
     /// The garbage collector wrote the phase, not the kubelet.
     pub is_assumed: bool,
@@ -84,6 +84,7 @@ impl Facts {
         let grace = seconds(spec.termination_grace_period_seconds).unwrap_or(Duration::from_secs(30));
         let deleted = meta.deletion_timestamp.as_ref().map(api::time);
         let deleted = deleted.map(|due| Time(due.0.saturating_sub((Time(0) + deletion_grace).0)));
+        let end = End::of(pod, deleted);
         let unscheduled = status.condition("PodScheduled").filter(|condition| condition.status == "False");
         let claims = spec.volumes.iter().filter_map(|volume| match &volume.persistent_volume_claim {
             Some(claim) => Some(UsedClaim { name: names.text(&claim.claim_name), is_ephemeral: false }),
@@ -125,20 +126,19 @@ impl Facts {
             deleted,
             is_disrupted: status.condition("DisruptionTarget").is_some_and(|condition| condition.status == "True"),
             is_assumed_released: is_ours && deleted.is_some() && meta.annotations.contains_key(keys::ASSUMED),
-            end: End::of(status, deleted),
+            end,
             said: unscheduled
                 .filter(|_| is_ours)
                 .map(|condition| (names.text(&condition.reason), names.text(&condition.message))),
             has_finalizer: meta.finalizers.iter().any(|finalizer| finalizer == keys::FINALIZER),
             membership,
-            sizes: (is_ours && may_be_resized && End::of(status, deleted).is_none())
-                .then(|| Rc::new(Sizes::of(pod, names))),
+            sizes: (is_ours && may_be_resized && end.is_none()).then(|| Rc::new(Sizes::of(pod, names))),
         }
     }
 }
 
 impl End {
-    fn of(status: &api::pod::Status, deleted: Option<Time>) -> Option<Self> {
+    fn of(Pod { metadata, status, .. }: &Pod, deleted: Option<Time>) -> Option<Self> {
         let disruption = status.condition("DisruptionTarget").filter(|condition| condition.status == "True");
         let disruption = disruption.map_or("", |condition| &condition.reason);
         let exit = match status.phase.as_str() {
@@ -154,10 +154,12 @@ impl End {
         let finished =
             states.clone().filter_map(|state| state.terminated.as_ref()?.finished_at.as_ref()).map(api::time);
         let finished = finished.filter(|&time| time > Time(0)).max();
+        // A deletion raises the generation, and the kubelet takes no further look at a pod that has ended.
+        let missed_deletion = (1..metadata.generation).contains(&status.observed_generation);
         Some(Self {
             exit,
-            is_older_than_deletion: deleted
-                .is_none_or(|deleted| finished.is_some_and(|end| end + KUBELET_CLEANUP < deleted)),
+            is_older_than_deletion: missed_deletion
+                || deleted.is_none_or(|deleted| finished.is_some_and(|end| end + KUBELET_CLEANUP < deleted)),
             is_assumed: disruption == "DeletionByPodGC" || states.clone().any(|state| state.running.is_some()),
         })
     }
