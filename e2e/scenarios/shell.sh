@@ -100,12 +100,13 @@ signal() {
 controller() { kubectl "$@" --namespace tallyard-system; }
 
 stop_controller() {
+  [[ -f $notes/replicas ]] || field deployment/tallyard '{.spec.replicas}' -n tallyard-system >"$notes/replicas"
   controller scale deployment/tallyard --replicas 0
   controller wait pods -l app.kubernetes.io/component=controller --for=delete
 }
 
 start_controller() {
-  controller scale deployment/tallyard --replicas 1
+  [[ ! -f $notes/replicas ]] || controller scale deployment/tallyard --replicas "$(cat "$notes/replicas")"
   controller rollout status deployment/tallyard
 }
 
@@ -159,5 +160,5 @@ show_state() {
   field creq,pods '{range .items[*]}{.metadata.name}: {.status.conditions[?(@.status=="False")].message}{"\n"}{end}'
   kubectl events | tail -n 30
   controller get pods
-  controller logs deployment/tallyard --tail 40
+  controller logs -l app.kubernetes.io/component=controller --prefix --tail 40
 }

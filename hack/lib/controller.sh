@@ -67,11 +67,12 @@ install_chart() {
 # Best effort: it runs when something is already wrong.
 print_controller_logs() {
   local kubectl=(kubectl --namespace "$NAMESPACE" --request-timeout=20s)
+  local replicas=(--selector app.kubernetes.io/component=controller --prefix)
   step "The controller's pods, events and logs"
   {
     "${kubectl[@]}" get pods --output wide
     "${kubectl[@]}" get events --field-selector type=Warning
-    "${kubectl[@]}" logs deployment/tallyard --previous --tail=200 2>/dev/null
-    "${kubectl[@]}" logs deployment/tallyard --tail=500
+    "${kubectl[@]}" logs "${replicas[@]}" --previous --tail=200 2>/dev/null
+    "${kubectl[@]}" logs "${replicas[@]}" --tail=500
   } >&2 || true
 }
