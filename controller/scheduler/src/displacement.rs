@@ -43,7 +43,8 @@ impl Scheduler {
             // Its charge must not keep out the executors of a driver that it waits for.
             if standing.is_lt() || (at_max && ledger.has_driver_on(&ledger[reservation.node], claimant)) {
                 weaker.outranked.push(id);
-            } else if !reservation.promised && self.reserving.watches.get(id).is_some_and(|watch| watch.indefinite) {
+            }
+            if !reservation.promised && self.reserving.watches.get(id).is_some_and(|watch| watch.indefinite) {
                 weaker.indefinite.extend(ledger.forming_gang(id).is_none().then_some(id));
             }
         }
@@ -74,11 +75,12 @@ pub(crate) fn make_way(trial: &mut Trial, operations: &Proposal, weaker: &Weaker
     }
     let targets: Set<_> = operations.0.iter().filter_map(|operation| operation.node()).collect();
     let in_the_way = |ask: &ContainerId| trial[*ask].state.node().is_some_and(|node| targets.contains(&node));
-    let (mut displaced, mut spare): (Vec<_>, Vec<_>) = weaker.outranked.iter().copied().partition(in_the_way);
+    // An indefinite wait displaces only its like, or the two rules would have reservations displace each other for ever.
+    let is_definite = is_definite(trial, operations);
+    let outranked = weaker.outranked.iter().copied().filter(|ask| is_definite || weaker.indefinite.contains(ask));
+    let (mut displaced, mut spare): (Vec<_>, Vec<_>) = outranked.partition(in_the_way);
     let first = displaced.len();
-    if !weaker.indefinite.is_empty() && is_definite(trial, operations) {
-        spare.extend(&weaker.indefinite);
-    }
+    spare.extend(weaker.indefinite.iter().filter(|ask| is_definite && !weaker.outranked.contains(ask)));
     // The shortest run of the weakest that is enough. The last of a run may be enough by itself.
     displaced.extend(spare);
     holds(trial, &displaced)?;

@@ -267,6 +267,7 @@ impl Scheduler {
                 Decision::Allocated(id)
             }
             (Operation::Reserve { .. } | Operation::Unreserve { .. }, _) => {
+                self.reserving.watches.remove(id);
                 Decision::Reservation(increased.unwrap_or(id))
             }
             (Operation::Evict { victim, claimant }, _) => {

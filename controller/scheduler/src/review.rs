@@ -32,7 +32,6 @@ impl Scheduler {
         for ask in reserved {
             let Some(&reservation) = self.ledger[ask].reservation() else { continue };
             let mut watch = self.reserving.watches.get(ask).copied().unwrap_or_default();
-            watch.closer_since.take_if(|_| reservation.promised);
             let is_wanted =
                 !reservation.promised && (watch.searched_epoch != self.pass.epoch || watch.closer_since.is_some());
             let searches = is_wanted && now >= watch.next_search && visits < VISITS_PER_ROUND;
@@ -44,7 +43,6 @@ impl Scheduler {
             }
             match self.review(ask, reservation, &mut watch, searches, now) {
                 Some(proposal) => {
-                    self.reserving.watches.remove(ask);
                     if proposal.0.len() < 2 || self.commit(&proposal, now).is_err() {
                         self.unreserve(ask, now);
                     }

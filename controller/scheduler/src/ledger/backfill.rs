@@ -40,7 +40,7 @@ impl Ledger {
         let mut needed = contested.clone();
         for other in node.allocations.iter().map(|&id| &self.containers[id]) {
             let must_end = node.reserved.iter().any(|(resource, _)| other.size().get(resource) > beside.get(resource));
-            if !must_end && other.ask.shape.lifetime != Lifetime::Daemon {
+            if !must_end && !other.is_permanent() {
                 needed += other.size();
             }
         }

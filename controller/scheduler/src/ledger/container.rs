@@ -123,6 +123,11 @@ impl Container {
                 || matches!(self.ask.shape.lifetime, Lifetime::Service | Lifetime::Daemon))
     }
 
+    /// Whether its room is never to be had. A daemon that was told to stop leaves like any other container.
+    pub(super) fn is_permanent(&self) -> bool {
+        self.ask.shape.lifetime == Lifetime::Daemon && !self.is_leaving()
+    }
+
     pub(super) fn exclusive_names(&self) -> impl Iterator<Item = &Text> {
         let chosen = self.allocation().into_iter().flat_map(|allocation| allocation.volumes.iter().flatten());
         self.ask.shape.storage.exclusive.iter().chain(chosen)

@@ -3,7 +3,7 @@
 use std::ops::ControlFlow;
 
 use super::{Change, ContainerId, Ledger, Life, NodeId, Sign, State};
-use crate::{Effect, Lifetime, NodeSpec, Resources, Text};
+use crate::{Effect, NodeSpec, Resources, Text};
 
 #[derive(Default)]
 pub struct Node {
@@ -132,7 +132,7 @@ impl Ledger {
             (&mut node.releasing, allocation.life != Life::Running),
             (&mut node.leaving, container.is_leaving()),
             (&mut node.lasting, container.is_lasting()),
-            (&mut node.daemons, shape.lifetime == Lifetime::Daemon),
+            (&mut node.daemons, container.is_permanent()),
         ] {
             if counts {
                 sign.add(total, size);

@@ -303,3 +303,18 @@ fn a_claim_gets_past_a_full_parent_and_a_full_reserved_node_together() {
         assert!(cluster.runs_now(ask));
     }
 }
+
+#[test]
+fn freed_room_stays_reserved_while_the_claimant_waits_for_a_daemon_that_is_stopping() {
+    let mut cluster = lending(&[9], 4);
+    let daemon = cluster.run(job(1).foreign().lifetime(Lifetime::Daemon), "n1");
+    cluster.run(job(5).foreign(), "n1");
+    cluster.run(job(3), "n1");
+    cluster.stop(daemon);
+    let ask = cluster.ask(claim(4));
+    cluster.wait(DELAY);
+    end_victims(&mut cluster);
+    cluster.end(daemon);
+    cluster.settle();
+    assert_eq!((cluster.at(ask), cluster.scheduler.totals().preemptions), (On("n1"), 1));
+}

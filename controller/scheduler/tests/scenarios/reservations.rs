@@ -263,3 +263,14 @@ fn a_restart_restores_a_reservation_and_deleting_it_makes_the_ask_choose_again()
     cluster.wait(PATIENCE);
     assert_eq!(cluster.at(ask), Reserved("n2"));
 }
+
+#[test]
+fn a_stronger_claim_that_would_wait_for_a_service_takes_no_part_of_the_cap_from_one_that_would_not() {
+    let mut cluster = Cluster::of(&[8; 5]);
+    cluster.run(job(8).lifetime(Lifetime::Service), "n5");
+    let asks = cluster.asks(8, job(8));
+    cluster.rest();
+    let urgent = cluster.ask(job(8).pinned("n5").priority(1));
+    cluster.rest();
+    assert_eq!((cluster.at(urgent), cluster.reserving(&asks)), (Waiting, 4));
+}
