@@ -187,6 +187,7 @@ impl Reconciler {
 
     pub fn poll_write(&mut self, now: Time) -> Option<Write> {
         self.now = now;
+        self.waiting.rest_after_step(now);
         while self.is_active() {
             let (subject, lane, unsettled) = self.outbox.next(now)?;
             let plan = match (unsettled, &subject) {

@@ -27,6 +27,8 @@ const REWORDING_INTERVAL_PER_POD: Duration = Duration::from_millis(50);
 /// A step of a round looks at this many nodes or pods, and then pauses.
 const STEP_COST: u64 = 20_000;
 const STEP_PAUSE: Duration = Duration::from_millis(50);
+/// The pause is at least this many times as long as the step.
+const REST_PER_STEP: u32 = 4;
 const WRITES_AHEAD: usize = 16;
 
 #[derive(Default)]
@@ -35,6 +37,8 @@ pub(crate) struct Waiting {
     pods: Set<Uid>,
     round: Vec<Uid>,
     next_step: Time,
+    /// When the step began whose length is not known yet.
+    stepped: Option<Time>,
     /// Rounds go on until one has started after this.
     unsettled_until: Option<Time>,
     epoch: u64,
@@ -59,6 +63,13 @@ impl Waiting {
         (has_work && outbox.pod_status_waiting() < WRITES_AHEAD).then_some(self.next_step)
     }
 
+    /// Call it with the first reading of the clock after a step. On a starved CPU, steps must not crowd out binds.
+    pub fn rest_after_step(&mut self, now: Time) {
+        if let Some(began) = self.stepped.take() {
+            self.next_step = self.next_step.max(now + REST_PER_STEP * now.since(began).min(LAG));
+        }
+    }
+
     fn look_again(&mut self, time: Time) {
         self.unsettled_until = self.unsettled_until.max(Some(time));
     }
@@ -73,6 +84,7 @@ impl Reconciler {
         if waiting.next_wakeup(&self.outbox).is_none_or(|time| now < time) {
             return;
         }
+        waiting.stepped = Some(now);
         if waiting.round.is_empty() {
             waiting.unsettled_until.take_if(|until| *until <= now);
             waiting.round = waiting.pods.iter().rev().copied().collect();
