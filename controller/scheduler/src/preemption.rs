@@ -167,7 +167,16 @@ impl Scheduler {
         let operations = trial.since(mark);
         trial.rewind(own);
         let rest = displacement::make_way(&mut trial, &operations, &weaker)?;
-        Some(trial.since(0).0.into_iter().chain(rest.0).collect())
+        let proposal: Proposal = trial.since(0).0.into_iter().chain(rest.0.iter().copied()).collect();
+        drop(trial);
+        // Only a weaker promise on its node may lack room, and then there is nothing to do for this claim.
+        let is_so_already = |operation: &Operation| match *operation {
+            Operation::Reserve { ask, node, .. } => {
+                self.ledger[ask].reservation().is_some_and(|held| held.promised && held.node == node)
+            }
+            _ => false,
+        };
+        (!rest.0.iter().all(is_so_already)).then_some(proposal)
     }
 
     /// Evictions that bring a full parent under its max, on nodes that the claimants can use. Nothing can be reserved

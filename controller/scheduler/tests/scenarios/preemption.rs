@@ -318,3 +318,16 @@ fn freed_room_stays_reserved_while_the_claimant_waits_for_a_daemon_that_is_stopp
     cluster.settle();
     assert_eq!((cluster.at(ask), cluster.scheduler.totals().preemptions), (On("n1"), 1));
 }
+
+#[test]
+fn claims_that_share_a_node_come_to_rest_when_one_of_their_victims_hangs() {
+    let mut cluster = lending(&[8], 8);
+    let running = cluster.runs(2, job(4), "n1");
+    let asks = [1, 0].map(|priority| cluster.ask(claim(4).priority(priority)));
+    cluster.rest();
+    cluster.set_life(running[0], Life::Overdue);
+    cluster.rest();
+    cluster.end(running[1]);
+    cluster.settle();
+    assert_eq!(asks.map(|ask| cluster.at(ask)), [On("n1"), Reserved("n1")]);
+}
