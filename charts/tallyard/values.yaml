@@ -15,6 +15,9 @@ createDefaultQueue: true
 # A RUST_LOG filter, such as `debug` or `info,tallyard=debug`.
 logLevel: info
 
+# One replica leads. The others keep the ledger warm, and take over when it stops.
+replicas: 2
+
 image:
   # No image is published: hack/up builds one under this name. For any other cluster, push it and name it here.
   repository: localhost/tallyard
@@ -32,16 +35,48 @@ crds:
   # every object of its kind. Turn this off if something else applies them.
   install: true
 
+admission:
+  # The ValidatingAdmissionPolicies that guard the ledger. Without them, whoever may edit a pod can move its charge.
+  enabled: true
+  # Who besides the controller may preset nodeName, write the ledger's annotations or grow a pod through pods/resize:
+  # a backup tool, a vertical autoscaler, or a controller run outside the cluster. A service account's user is
+  # system:serviceaccount:NAMESPACE:NAME.
+  exempt:
+    users: []
+    groups: []
+  # Refuse a plain pod whose label names a queue that its namespace may not use. The API server compares each such
+  # pod with every queue, so turn this off if there are hundreds. The pod then waits, with that reason.
+  checkQueueOfPods: true
+
+# The groups that may read the two cluster-scoped kinds, which no RoleBinding can grant. A tnode names the pods of any
+# namespace whose release is late or unconfirmed, the latter with their labels, host ports and claims.
+readers:
+  queues: [system:authenticated]
+  nodes: [system:authenticated]
+
+monitoring:
+  # A Service for /metrics. The ServiceMonitor brings it too.
+  service: false
+  # These two need the Prometheus Operator's CRDs. The labels are those that your Prometheus selects by.
+  serviceMonitor: {enabled: false, labels: {}}
+  alerts: {enabled: false, labels: {}}
+  # A ConfigMap for Grafana's sidecar.
+  dashboard:
+    enabled: false
+    labels: {grafana_dashboard: "1"}
+
 # Memory grows with the number of pods and nodes in the cluster, so there is no limit that suits everyone.
 resources:
   requests:
     cpu: 100m
     memory: 128Mi
 
-# Where the controller runs. kube-scheduler places it, and the pod of `helm test` likewise.
+# Where the controller runs. kube-scheduler places it, and the pods of `helm test` and `helm uninstall` likewise.
 nodeSelector: {}
 tolerations: []
 affinity: {}
+# The node labels over which replicas are spread where possible. Nodes that lack one of them are chosen last.
+spreadOver: [kubernetes.io/hostname]
 
 # Nothing is scheduled by Tallyard while its controller is evicted, so a busy cluster should give it a high priority.
 priorityClassName: ""

@@ -6,6 +6,8 @@ pub const SCHEDULER_NAME: &str = "tallyard";
 pub const DEFAULT_QUEUE: &str = "default";
 /// The ConfigMap, in the controller's namespace, that pauses placement or preemption.
 pub const BRAKE: &str = "tallyard-brake";
+/// The Lease, in the controller's namespace, that the leader holds.
+pub const LEASE: &str = "tallyard";
 
 /// What every key below starts with.
 pub const PREFIX: &str = "tallyard.dev/";

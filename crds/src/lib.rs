@@ -4,6 +4,7 @@
 
 #![allow(clippy::duplicated_attributes, reason = "printer columns repeat their type")]
 
+pub mod cleanup;
 pub mod keys;
 pub mod node;
 pub mod quantity;

@@ -16,7 +16,7 @@ app.kubernetes.io/name: tallyard
 app.kubernetes.io/component: controller
 {{- end }}
 
-{{- /* The fields that the controller's container and the self-test's have in common. */}}
+{{- /* The fields that the containers of the controller, the self-test and the cleanup have in common. */}}
 {{- define "tallyard.container" -}}
 {{- with .Values.image -}}
 {{- if .digest -}}
@@ -55,4 +55,45 @@ annotations:
   helm.sh/hook: test
   helm.sh/hook-weight: "-1"
   helm.sh/hook-delete-policy: before-hook-creation,hook-succeeded,hook-failed
+{{- end }}
+
+{{- /* So do the cleanup's. */}}
+{{- define "tallyard.cleanupRightsMetadata" -}}
+name: tallyard-cleanup
+labels: {{- include "tallyard.labels" . | nindent 2 }}
+annotations:
+  helm.sh/hook: post-delete
+  helm.sh/hook-weight: "-1"
+  helm.sh/hook-delete-policy: before-hook-creation,hook-succeeded,hook-failed
+{{- end }}
+
+{{- /* CEL: whether the requester is the controller or is exempted. */}}
+{{- define "tallyard.isExempt" -}}
+{{- $controller := printf "system:serviceaccount:%s:tallyard" .Release.Namespace -}}
+(request.userInfo.username in {{ prepend .Values.admission.exempt.users $controller | toJson }}
+{{- with .Values.admission.exempt.groups }} || request.userInfo.?groups.orValue([]).exists(group, group in {{ toJson . }}){{ end -}}
+)
+{{- end }}
+
+{{- /* CEL: the annotations that the ledger is rebuilt from. They are those of crds/src/keys.rs that users do not set. */}}
+{{- define "tallyard.ledgerAnnotations" -}}
+['tallyard.dev/charged-to', 'tallyard.dev/leader-term', 'tallyard.dev/container', 'tallyard.dev/cause', 'tallyard.dev/assumed-released', 'tallyard.dev/resize-state']
+{{- end }}
+
+{{- /* The binding that puts a policy in force. It takes context and name, and perhaps annotations and paramRef. */}}
+{{- define "tallyard.policyBinding" -}}
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  name: {{ .name }}
+  labels: {{- include "tallyard.labels" .context | nindent 4 }}
+  {{- with .annotations }}
+  annotations: {{- toYaml . | nindent 4 }}
+  {{- end }}
+spec:
+  policyName: {{ .name }}
+  validationActions: [Deny]
+  {{- with .paramRef }}
+  paramRef: {{- toYaml . | nindent 4 }}
+  {{- end }}
 {{- end }}

@@ -5,10 +5,11 @@ metadata:
   namespace: {{ .Release.Namespace | quote }}
   labels: {{- include "tallyard.labels" . | nindent 4 }}
 spec:
-  replicas: 1
-  # A new pod can do nothing until the old one has given up the Lease.
+  replicas: {{ .Values.replicas }}
+  # A pod is ready once it has listed the cluster, so a leader is stopped only when a warm standby can take over.
   strategy:
-    type: Recreate
+    type: RollingUpdate
+    rollingUpdate: {maxSurge: 1, maxUnavailable: 0}
   selector:
     matchLabels: {{- include "tallyard.controllerSelector" . | nindent 6 }}
   template:
@@ -25,6 +26,17 @@ spec:
       priorityClassName: {{ quote . }}
       {{- end }}
       {{- include "tallyard.pod" . | nindent 6 }}
+      {{- with .Values.spreadOver }}
+      topologySpreadConstraints:
+        {{- range . }}
+        - topologyKey: {{ quote . }}
+          maxSkew: 1
+          whenUnsatisfiable: ScheduleAnyway
+          labelSelector:
+            matchLabels: {{- include "tallyard.controllerSelector" $ | nindent 14 }}
+          matchLabelKeys: [pod-template-hash]
+        {{- end }}
+      {{- end }}
       containers:
         - name: tallyard
           {{- include "tallyard.container" . | nindent 10 }}

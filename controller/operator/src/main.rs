@@ -3,6 +3,7 @@
 //! One thread runs the watches, the reconciler and the writes. A second keeps the Lease and answers probes, so that
 //! a busy moment on the first costs neither.
 
+mod cleanup;
 mod control;
 mod lease;
 mod metrics;
@@ -58,6 +59,8 @@ enum Placement {
 
 #[derive(Subcommand)]
 enum Command {
+    /// Wait until no controller leads, then remove Tallyard's finalizer from every pod
+    Cleanup,
     /// Run one container through the installed controller and see its capacity come back
     SelfTest {
         /// An image with `sh` and `sleep`
@@ -82,6 +85,7 @@ async fn main() -> anyhow::Result<()> {
     let namespace = arguments.namespace.clone().unwrap_or_else(|| config.default_namespace.clone());
     let client = kube::Client::try_from(config.clone())?;
     match &arguments.command {
+        Some(Command::Cleanup) => cleanup::run(client, &namespace).await,
         Some(Command::SelfTest { image }) => self_test::run(client, &namespace, image).await,
         None => {
             let shared = Arc::new(probes::Shared::default());

@@ -1,0 +1,45 @@
+{{- if .Values.admission.enabled }}
+{{- /*
+An API server stops its cache of Leases when the last policy that uses it goes, and does not start it again. A later
+install would then be judged by a Lease of the past, so an uninstall keeps this policy.
+*/}}
+{{- $keep := dict "helm.sh/resource-policy" "keep" }}
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  name: tallyard-bindings
+  labels: {{- include "tallyard.labels" . | nindent 4 }}
+  annotations: {{- toYaml $keep | nindent 4 }}
+spec:
+  # The Lease is looked up before the match conditions, so failing on that would stop other schedulers too.
+  failurePolicy: Ignore
+  paramKind: {apiVersion: coordination.k8s.io/v1, kind: Lease}
+  matchConstraints:
+    resourceRules:
+      - apiGroups: [""]
+        apiVersions: [v1]
+        operations: [CREATE]
+        resources: [pods/binding, bindings]
+  matchConditions:
+    # A Binding does not say whose its pod is. Its annotations are copied to the pod.
+    - name: writes-the-ledger
+      expression: >-
+        has(object.metadata.annotations)
+        && {{ include "tallyard.ledgerAnnotations" . }}.exists(key, key in object.metadata.annotations)
+  variables:
+    - name: term
+      expression: object.metadata.annotations[?'tallyard.dev/leader-term'].orValue('')
+  validations:
+    - expression: {{ include "tallyard.isExempt" . | quote }}
+      reason: Forbidden
+      message: this Binding's annotations are part of the ledger, and only Tallyard writes them
+    # The cache may lag behind a new leader, so a higher term passes.
+    - expression: variables.term == '' || int(variables.term) >= params.spec.?leaseTransitions.orValue(0)
+      reason: Forbidden
+      messageExpression: >-
+        'this Binding is from a former leader: its term is ' + variables.term
+        + ', and the Lease is at ' + string(params.spec.leaseTransitions)
+---
+{{- $lease := dict "name" "tallyard" "namespace" .Release.Namespace "parameterNotFoundAction" "Allow" }}
+{{ include "tallyard.policyBinding" (dict "context" . "name" "tallyard-bindings" "annotations" $keep "paramRef" $lease) }}
+{{- end }}
