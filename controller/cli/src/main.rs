@@ -3,7 +3,10 @@
 //! Results go to standard output, and progress and warnings to standard error, both through [`output`]. A verb fails
 //! by returning an error, which is printed as `error: ...` with exit code 1. A wrong command line exits with 2.
 
+mod import;
+mod input;
 mod output;
+mod simulate;
 
 use std::{io, path::PathBuf, process::ExitCode};
 
@@ -37,6 +40,10 @@ struct Connection {
 #[derive(Subcommand)]
 enum Verb {
     // Verbs that need no cluster.
+    /// Turn a YARN CapacityScheduler configuration into Queue manifests
+    Import(import::Arguments),
+    /// Replay a workload through the real scheduler, and report waits and utilisation
+    Simulate(simulate::Arguments),
     /// Print the plugin's version
     Version,
 }
@@ -57,6 +64,8 @@ fn main() -> ExitCode {
 
 fn run(arguments: Arguments) -> anyhow::Result<()> {
     match arguments.verb {
+        Verb::Import(verb) => import::run(verb),
+        Verb::Simulate(verb) => simulate::run(verb),
         Verb::Version => output::print(env!("CARGO_PKG_VERSION")),
     }
 }

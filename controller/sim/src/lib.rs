@@ -1,1 +1,3 @@
 //! A simulated cluster around the real reconciler and scheduler.
+
+pub mod replay;
