@@ -17,7 +17,7 @@ pub struct Write {
     pub body: Value,
 }
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Target {
     pub kind: Kind,
     /// Empty for a kind without namespaces.
@@ -60,7 +60,7 @@ impl Action {
 }
 
 impl Target {
-    pub(crate) fn new(kind: Kind, namespace: &str, name: &str) -> Self {
+    pub fn new(kind: Kind, namespace: &str, name: &str) -> Self {
         Self { kind, namespace: namespace.into(), name: name.into() }
     }
 }

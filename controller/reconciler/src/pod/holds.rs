@@ -32,7 +32,8 @@ pub(super) struct Hold {
 
 impl Reconciler {
     /// None if the pod holds nothing.
-    pub(super) fn hold_for(&self, uid: Uid) -> Option<UnconfirmedRelease> {
+    pub(super) fn hold_for(&mut self, uid: Uid) -> Option<UnconfirmedRelease> {
+        let stored_charge = self.stored_charge(uid).unwrap_or_default();
         let (facts, ledger) = (&self.pods[uid].facts, self.scheduler.ledger());
         let container = &ledger[self.pods[uid].place.container()?];
         let node = &ledger[container.allocation()?.node];
@@ -61,7 +62,7 @@ impl Reconciler {
             },
             "spec": {
                 "nodeName": *node.name,
-                "containers": [{"resources": {"requests": self.names.sizes(container.size())}, "ports": ports.collect::<Vec<_>>()}],
+                "containers": [{"resources": {"requests": self.names.sizes(&container.size().max(&stored_charge))}, "ports": ports.collect::<Vec<_>>()}],
                 "affinity": {"podAntiAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": apart.collect::<Vec<_>>()}},
                 "volumes": facts.claims.iter().map(|claim| json!({"persistentVolumeClaim": {"claimName": *claim.name}})).collect::<Vec<_>>(),
             },

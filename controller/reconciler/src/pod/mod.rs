@@ -225,7 +225,9 @@ impl Reconciler {
         let is_gone = match outcome {
             Outcome::Refused { code, .. } => *code == 404,
             Outcome::Done(Some(object)) => object.meta().uid != uid,
-            Outcome::Done(None) => matches!(flight.action, Action::Delete | Action::Evict),
+            Outcome::Done(None) => {
+                matches!(flight.action, Action::Delete | Action::Evict) && pod.facts.deleted.is_none()
+            }
             Outcome::Unanswered => false,
         };
         if is_gone && flight.target.kind == Kind::Pod {

@@ -69,7 +69,7 @@ impl Reconciler {
         if pod.resizing.as_ref().is_some_and(|resizing| resizing.unsettled == Some(pod.facts.version)) {
             return;
         }
-        let stored: Option<Stored> = sizes.resize_state.as_ref().and_then(|text| serde_json::from_str(text).ok());
+        let stored = Stored::of(&sizes);
         let wish = self.wish(uid, &sizes);
         let is_untouched = self.scheduler.resize_of(id).is_none() && stored.is_none();
         if is_untouched && matches!(wish, Ok(None)) {
@@ -125,6 +125,14 @@ impl Reconciler {
         if let Some(&Place::Bound(id)) = self.pods.get(uid).filter(|pod| pod.resizing.is_some()).map(|pod| &pod.place) {
             self.follow_resize(uid, id);
         }
+    }
+
+    /// What a pod's record says that its kubelet may hold, if this replica has not taken up its resize, as a standby.
+    pub(super) fn stored_charge(&mut self, uid: Uid) -> Option<Resources> {
+        let pod = &self.pods[uid];
+        let sizes = pod.facts.sizes.as_ref().filter(|_| pod.resizing.is_none())?;
+        let record = Stored::of(sizes)?.record(&mut self.names);
+        Some(sizes.footprint.with(&record.peak.max(&record.granted)))
     }
 
     pub(crate) fn resize_status(&self, uid: Uid) -> Option<ResizeStatus> {
@@ -269,6 +277,10 @@ impl Reconciler {
 }
 
 impl Stored {
+    fn of(sizes: &Sizes) -> Option<Self> {
+        serde_json::from_str(sizes.resize_state.as_ref()?).ok()
+    }
+
     fn record(&self, names: &mut Names) -> ResizeRecord {
         ResizeRecord {
             confirmed: names.amounts(&self.confirmed),
