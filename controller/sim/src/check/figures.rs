@@ -1,0 +1,120 @@
+//! In a lull, what Nodes, Queues and requests publish is exactly what the pods, holds and Reservations add up to.
+
+use serde_json::Value;
+use tallyard_crds::keys;
+use tallyard_reconciler::api::{Kind, Uid};
+
+use crate::{Cluster, objects::Size, pods::Pod, server::Stored};
+
+/// A charge as its least and its most. They differ while the kubelet has yet to confirm a resize.
+#[derive(Clone, Copy, Default)]
+struct Bounds(Size, Size);
+
+/// A Reservation object.
+pub(super) struct Reserved<'a> {
+    pub pod: Uid,
+    pub node: &'a str,
+    pub queue: &'a str,
+    pub size: Size,
+    pub is_increase: bool,
+}
+
+impl Cluster {
+    pub(super) fn check_figures(&self) {
+        let (reservations, charged) = (self.reservations(), self.charged_pods());
+        for reserved in &reservations {
+            let pod = &self.pods[&reserved.pod];
+            let is_for_an_ask = if reserved.is_increase { pod.is_open() } else { pod.waits() };
+            assert!(is_for_an_ask, "Reservation handoff: {} does not wait, and has a Reservation", pod.name());
+        }
+        for (number, kubelet) in self.kubelets.iter().enumerate().filter(|(_, one)| one.removed_at.is_none()) {
+            let (name, status) = (&kubelet.name, &self.get(Kind::LedgerNode, &kubelet.name)["status"]);
+            assert!(!status.is_null(), "Charged once: node {name} has no status");
+            let here = charged.iter().filter(|(pod, _)| pod.node == Some(number));
+            let reserved = reservations.iter().filter(|reserved| reserved.node == name).map(|one| one.size).sum();
+            expect(name, status, "allocated", total(here.clone()));
+            expect(name, status, "releasing", total(here.filter(|(pod, _)| pod.deleted_at.is_some())));
+            expect(name, status, "reserved", Bounds(reserved, reserved));
+        }
+        // A queue that is gone keeps its charges in the queues that were above it, which the objects no longer show.
+        let may_be_anywhere =
+            |pod: &Pod| self.lineage(pod.queue()).last().is_none_or(|top| !top.json["spec"]["parent"].is_null());
+        let has_charge = |pod: &&(&Pod, Bounds)| pod.0.is_ours && pod.0.annotation(keys::ASSUMED).is_none();
+        for (target, queue) in self.server.list(Kind::Queue) {
+            let is_under = |pod: &Pod| self.is_under(pod.queue(), queue);
+            let least = total(charged.iter().filter(|(pod, _)| self.owes_its_queue(pod) && is_under(pod))).0;
+            let most =
+                total(charged.iter().filter(has_charge).filter(|(pod, _)| is_under(pod) || may_be_anywhere(pod))).1;
+            let reserved = reservations.iter().filter(|one| self.is_under(one.queue, queue)).map(|one| one.size).sum();
+            expect(&target.name, &queue.json["status"], "used", Bounds(least + reserved, most + reserved));
+            expect(&target.name, &queue.json["status"], "reserved", Bounds(reserved, reserved));
+        }
+        self.server.list(Kind::Request).for_each(|(_, request)| self.check_counts(request));
+    }
+
+    pub(super) fn reservations(&self) -> Vec<Reserved<'_>> {
+        let specs = self.server.list(Kind::Reservation).map(|(_, stored)| &stored.json["spec"]);
+        let read = specs.map(|spec| {
+            Some(Reserved {
+                pod: spec["ask"]["uid"].as_str()?.parse().ok()?,
+                node: spec["nodeName"].as_str()?,
+                queue: spec["queue"].as_str()?,
+                size: Size::of_json(&spec["resources"]),
+                is_increase: spec["ask"]["increase"] == true,
+            })
+        });
+        read.collect::<Option<_>>().expect("the controller writes whole Reservations")
+    }
+
+    /// Whether its object says that it may run, or its node's status has a hold for it.
+    pub(super) fn is_charged(&self, pod: &Pod) -> bool {
+        pod.node.is_some() && (pod.is_open() || self.node_notes(pod).stored_holds.contains(&pod.object().metadata.uid))
+    }
+
+    fn charged_pods(&self) -> Vec<(&Pod, Bounds)> {
+        let bounds = |pod: &Pod| {
+            let (meta, status) = (&pod.object().metadata, &pod.object().status);
+            let is_resizing = status.conditions.iter().any(|condition| condition.r#type.starts_with("PodResize"));
+            let is_settled = !is_resizing && status.observed_generation >= meta.generation;
+            let is_infeasible = status.conditions.iter().any(|condition| condition.reason == "Infeasible");
+            let least = if is_infeasible { pod.reported } else { pod.spec.max(pod.reported) };
+            match pod.gone_at {
+                None if is_settled && pod.deleted_at.is_none() => Bounds(least, least),
+                None => Bounds(least, self.wishes(pod).fold(pod.notes.largest, Size::max)),
+                // A gap in a watch may have hidden its last sizes.
+                Some(_) => Bounds(self.wishes(pod).fold(least, Size::min), self.wishes(pod).fold(least, Size::max)),
+            }
+        };
+        self.pods.values().filter(|pod| self.is_charged(pod)).map(|pod| (pod, bounds(pod))).collect()
+    }
+
+    fn check_counts(&self, request: &Stored) {
+        let (meta, status) = (request.object.meta(), &request.json["status"]);
+        let members = self.pods.values().filter(|pod| pod.member.is_some_and(|member| member.request == meta.uid));
+        for pod in members.clone().filter(|pod| pod.gone_at.is_none() && pod.is_terminal) {
+            let is_recorded = pod.member.is_some_and(|member| self.is_recorded(member));
+            assert!(is_recorded, "No lost completion: the end of {} is not recorded", pod.name());
+        }
+        let running = members.filter(|pod| pod.is_open() && pod.node.is_some() && pod.deleted_at.is_none()).count();
+        let (name, said) = (&meta.name, &status["running"]);
+        assert!(*said == running, "No lost completion: {name} says that {said} run, and {running} do");
+        let count = request.json["spec"]["count"].as_u64().unwrap_or(1);
+        let done: u64 = ["succeeded", "failed", "released"].iter().filter_map(|field| status[field].as_u64()).sum();
+        let [pending, releasing] = ["pending", "releasing"].map(|field| status[field].as_u64().unwrap_or_default());
+        let open = count.saturating_sub(done);
+        assert!(
+            pending + running as u64 <= open && open <= pending + running as u64 + releasing,
+            "No lost completion: the counts of {name} do not add up to {count}: {status}"
+        );
+    }
+}
+
+fn total<'a>(pods: impl Iterator<Item = &'a (&'a Pod, Bounds)>) -> Bounds {
+    pods.fold(Bounds::default(), |sum, (_, one)| Bounds(sum.0 + one.0, sum.1 + one.1))
+}
+
+fn expect(name: &str, status: &Value, figure: &str, Bounds(least, most): Bounds) {
+    let said = Size::of_json(&status[figure]);
+    let is_right = least.fits_in(said) && said.fits_in(most);
+    assert!(is_right, "Charged once: {name} has {said:?} {figure}, and should have from {least:?} to {most:?}");
+}
