@@ -19,6 +19,7 @@ mod ask;
 mod displacement;
 mod distance;
 mod explain;
+mod freed;
 mod gang;
 mod headroom;
 mod labels;

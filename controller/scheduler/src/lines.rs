@@ -11,6 +11,7 @@ use slotmap::{SecondaryMap, SlotMap, new_key_type};
 
 use crate::{
     Arrival, Barred, ContainerId, KnownShape, Ledger, Map, NodeId, QueueId, Resources, Set, State, Text, Time,
+    freed::Position,
     ledger::{ApplicationId, GangId, Role, Standing, TermId, TermIds},
 };
 
@@ -43,6 +44,8 @@ pub(crate) struct Line {
     pub witness: Cell<Option<NodeId>>,
     /// Whether only an edit, and no release, could let it go. It stays set while the line is tried again.
     pub dormant: bool,
+    /// When no node took it, if only the freeing of a node can change that.
+    pub searched: Option<Position>,
     /// When it may next look for a node to reserve, and for victims.
     pub may_reserve_at: Time,
     pub may_preempt_at: Time,
@@ -281,8 +284,11 @@ impl Lines {
     }
 
     /// Parks a line until one of `triggers` fires, or a node has room for one of `shapes`.
-    pub fn park(&mut self, id: LineId, block: Block, triggers: &[Trigger], shapes: &[KnownShape]) {
+    pub fn park(&mut self, id: LineId, block: Block, triggers: &[Trigger], shapes: &[KnownShape], now: Position) {
         self.set_block(id, Some(block));
+        let line = &mut self.lines[id];
+        let waits_for_room_alone = block == Block::NoRoom && triggers.is_empty() && !matches!(line.unit, Unit::Gang(_));
+        line.searched = waits_for_room_alone.then_some(now);
         for &trigger in triggers {
             self.waiters.entry(trigger).or_default().insert(id);
         }
@@ -313,20 +319,27 @@ impl Lines {
     }
 
     /// Wakes the lines of the shapes that `has_room` accepts.
-    pub fn offer_room(&mut self, has_room: impl Fn(&Resources) -> bool) {
+    pub fn offer_room(&mut self, before: Position, has_room: impl Fn(&Resources) -> bool) {
         let mut woken = Vec::new();
         self.room_waiters.retain(|shape, lines| {
             let fits = has_room(&shape.resources);
             woken.extend(lines.iter().take(if fits { usize::MAX } else { 0 }));
             !fits
         });
-        woken.into_iter().for_each(|line| self.wake(line));
+        for id in woken {
+            // While it stayed parked, every node that was freed was offered to it and was too small.
+            if let Some(line) = self.lines.get_mut(id).filter(|line| line.block.is_some()) {
+                line.searched = line.searched.and(Some(before));
+                self.set_block(id, None);
+            }
+        }
     }
 
     /// Wakes every line, and puts every group where the queues' specs now say.
     pub fn wake_all(&mut self, ledger: &Ledger) {
         self.waiters.clear();
         self.room_waiters.clear();
+        self.lines.values_mut().for_each(|line| line.searched = None);
         self.lines.keys().collect::<Vec<_>>().into_iter().for_each(|line| self.wake(line));
         self.groups.keys().collect::<Vec<_>>().into_iter().for_each(|group| self.place_group(ledger, group, false));
         self.stirred.extend(self.leaves.keys());
@@ -351,6 +364,7 @@ impl Lines {
                 block: None,
                 witness: Cell::new(None),
                 dormant: false,
+                searched: None,
                 may_reserve_at: Time(0),
                 may_preempt_at: Time(0),
                 groups: BTreeSet::new(),

@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use crate::{
     Barred, ContainerId, Decision, Kind, NodeId, Proposal, QueueId, Refusal, Scheduler, Set, State, Text, Time,
+    freed::Freed,
     ledger::{Change, GangId},
     lines::{Block, LineId, Trigger, Unit, decisive_terms},
     order::Order,
@@ -21,6 +22,7 @@ pub(crate) struct Pass {
     pub epoch: u64,
     changes: Vec<Change>,
     freed: Set<NodeId>,
+    history: Freed,
     gangs: Set<GangId>,
     changed_nodes: Set<NodeId>,
     changed_queues: Set<QueueId>,
@@ -161,12 +163,18 @@ impl Scheduler {
 
     fn propose(&mut self, line: LineId, now: Time) -> Result<Proposal, Block> {
         let members = self.members(line).ok_or(Block::GangIncomplete)?;
+        let searched = self.lines[line].searched.filter(|_| members.len() == 1);
+        let freed = searched.and_then(|position| self.pass.history.since(position));
+        let among_freed = freed.map(|nodes| placement::choose_among(&self.ledger, members[0], nodes, now));
         if let [ask] = members[..]
             && self.ledger[ask].state == State::Waiting
         {
             self.admission().admit(&self.ledger, line, &members, false).map_err(Block::Barred)?;
-            let node = placement::choose(&self.ledger, ask, now, |_| true).ok_or(Block::NoRoom)?;
-            return Ok(Proposal::from_iter([crate::Operation::Allocate { ask, node }]));
+            let node = among_freed.unwrap_or_else(|| placement::choose(&self.ledger, ask, now, |_| true));
+            return Ok(Proposal::from_iter([crate::Operation::Allocate { ask, node: node.ok_or(Block::NoRoom)? }]));
+        }
+        if among_freed == Some(None) {
+            return Err(Block::NoRoom);
         }
         let admitted = self.ledger[members[0]].reservation().is_some();
         let admission = crate::admission::Admission { lines: &self.lines, claims: &self.claims };
@@ -226,7 +234,7 @@ impl Scheduler {
             }
             Block::Barred(_) | Block::GangIncomplete => {}
         }
-        self.lines.park(line, block, &triggers, &shapes);
+        self.lines.park(line, block, &triggers, &shapes, self.pass.history.position());
         self.pass.note_change();
         let competes = match block {
             Block::Barred(bar) => !bar.is_lasting() && !matches!(bar, Barred::Applications(_) | Barred::Drivers(_)),
@@ -298,7 +306,7 @@ impl Scheduler {
             return;
         }
         let nodes = freed.iter().filter(|&&node| ledger.node_name(node).is_some()).map(|&node| &ledger[node]);
-        self.lines.offer_room(|size| {
+        self.lines.offer_room(self.pass.history.position(), |size| {
             // An increase asks for no place for a pod, so its node may be full and out of the index.
             if freed.len() <= FEW_NODES || size.get(crate::Resource::PODS) == 0 {
                 nodes.clone().any(|node| size.fits_in(&node.free))
@@ -306,7 +314,7 @@ impl Scheduler {
                 ledger.search(size, |_| std::ops::ControlFlow::Break(())).is_some()
             }
         });
-        self.pass.freed.clear();
+        self.pass.freed.drain(..).for_each(|node| self.pass.history.push(node));
     }
 
     /// The container that an ask is for: itself, or the one that it would enlarge.

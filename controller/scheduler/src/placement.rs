@@ -2,6 +2,8 @@
 
 use std::ops::ControlFlow;
 
+use smallvec::SmallVec;
+
 use crate::{
     Container, ContainerId, Ledger, Node, NodeId, Preference, Time,
     ledger::{Fit, When},
@@ -12,6 +14,33 @@ const SOFT_TAINT_PENALTY: u64 = 300;
 const SKEW_PENALTY: u64 = 100;
 
 pub(crate) fn choose(ledger: &Ledger, ask: ContainerId, now: Time, allowed: impl Fn(&Node) -> bool) -> Option<NodeId> {
+    best(ledger, ask, named_nodes(ledger, &ledger[ask]).as_deref(), now, allowed)
+}
+
+/// Like [`choose`], for an ask that no other node takes. If it has no pod terms, it may hold a reservation.
+pub(crate) fn choose_among(
+    ledger: &Ledger,
+    ask: ContainerId,
+    nodes: impl Iterator<Item = NodeId>,
+    now: Time,
+) -> Option<NodeId> {
+    let has_room = |node: &NodeId| ledger.node_name(*node).is_some() && ledger[ask].size().fits_in(&ledger[*node].free);
+    let mut nodes: SmallVec<[NodeId; 8]> = nodes.filter(has_room).collect();
+    if let Some(own) = ledger[ask].state.node().filter(|own| nodes.contains(own)) {
+        return Some(own);
+    }
+    nodes.sort_by_key(|&node| ledger.rank(node));
+    (!nodes.is_empty()).then(|| best(ledger, ask, Some(&nodes), now, |_| true)).flatten()
+}
+
+/// Of `nodes`, or else of all.
+fn best(
+    ledger: &Ledger,
+    ask: ContainerId,
+    nodes: Option<&[NodeId]>,
+    now: Time,
+    allowed: impl Fn(&Node) -> bool,
+) -> Option<NodeId> {
     let container = &ledger[ask];
     let fit = Fit::new(ledger, ask, When::Now);
     let wishes = Wishes::of(ledger, container, &fit);
@@ -27,8 +56,8 @@ pub(crate) fn choose(ledger: &Ledger, ask: ContainerId, now: Time, allowed: impl
         }
         ControlFlow::Continue(())
     };
-    match named_nodes(ledger, container) {
-        Some(nodes) => nodes.into_iter().try_for_each(&mut visit).break_value(),
+    match nodes {
+        Some(nodes) => nodes.iter().copied().try_for_each(&mut visit).break_value(),
         None => ledger.search(container.size(), &mut visit),
     };
     best.map(|(_, node)| node)

@@ -127,17 +127,16 @@ impl Resources {
         self.iter().filter(|(resource, _)| resource.is_device()).map(|(_, amount)| amount).sum()
     }
 
+    #[inline]
     fn change(&mut self, resource: Resource, amount: impl FnOnce(u128) -> u128) {
-        let position = self.0.iter().position(|entry| entry.resource() >= resource).unwrap_or(self.0.len());
-        match self.0.get_mut(position).filter(|entry| entry.resource() == resource) {
-            Some(entry) => match amount(entry.amount()) {
-                0 => drop(self.0.remove(position)),
-                amount => *entry = Entry::new(resource, amount),
-            },
-            None => match amount(0) {
-                0 => {}
-                amount => self.0.insert(position, Entry::new(resource, amount)),
-            },
+        let entries = self.0.as_mut_slice();
+        let position = entries.iter().position(|entry| entry.resource() >= resource).unwrap_or(entries.len());
+        let found = entries.get_mut(position).filter(|entry| entry.resource() == resource);
+        match (amount(found.as_ref().map_or(0, |entry| entry.amount())), found) {
+            (0, None) => {}
+            (0, Some(_)) => drop(self.0.remove(position)),
+            (amount, None) => self.0.insert(position, Entry::new(resource, amount)),
+            (amount, Some(entry)) => *entry = Entry::new(resource, amount),
         }
     }
 }

@@ -53,6 +53,10 @@ impl Index {
         }
     }
 
+    pub fn order(&self, node: NodeId) -> Option<Order> {
+        self.cells.get(node).map(|cell| cell.order)
+    }
+
     /// Visits, in order, the nodes that have enough cpu, memory and devices for `size`.
     pub fn search<T>(&self, size: &Resources, mut visit: impl FnMut(NodeId) -> ControlFlow<T>) -> Option<T> {
         self.search_below(self.root, &room(size), &mut visit).break_value()

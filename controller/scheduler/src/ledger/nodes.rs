@@ -77,6 +77,11 @@ impl Ledger {
         self.index.search(size, visit)
     }
 
+    /// Where a node stands in the order of [`Self::search`].
+    pub(crate) fn rank(&self, node: NodeId) -> impl Ord + use<> {
+        self.index.order(node)
+    }
+
     /// The node of this name, entered as absent if it is new: pods may be listed before their nodes.
     pub(crate) fn name_node(&mut self, name: &Text) -> NodeId {
         self.node_id(name).unwrap_or_else(|| {
