@@ -1,11 +1,11 @@
 //! How long one pod waits: for room that has just come free, on an idle cluster, and after a restart.
 
-use std::time::Duration;
+use std::{cell::RefCell, time::Duration};
 
 use anyhow::Result;
-use tallyard_bare::objects;
+use tallyard_bare::{Api, objects};
 use tallyard_crds::keys::DEFAULT_QUEUE;
-use tokio::time::MissedTickBehavior;
+use tokio::time::Instant;
 
 use crate::{
     audit::now,
@@ -29,15 +29,16 @@ pub async fn churn(bench: &mut Bench<'_>) -> Result<()> {
         .compare(row, BOTH, &plane.into_snapshot().await?, async |trial| {
             trial.start()?;
             trial.warm_up().await?;
-            let mut ticks = tokio::time::interval(Duration::from_secs(1) / ENDS_PER_SECOND);
-            ticks.set_missed_tick_behavior(MissedTickBehavior::Delay);
-            let mut ends = Vec::new();
-            for (number, pod) in ending.iter().enumerate() {
-                ticks.tick().await;
-                ends.push(now());
+            // Ends keep to their timetable, so that a scheduler that slows the API server gets no less work for it.
+            let (start, ends) = (Instant::now(), RefCell::new(Vec::new()));
+            Api::for_each(ending.iter().zip(0..), async |(pod, number)| {
+                tokio::time::sleep_until(start + Duration::from_secs(1) * number / ENDS_PER_SECOND).await;
+                ends.borrow_mut().push(now());
                 trial.api.patch_status(pod, &objects::succeeded()).await?;
-                trial.api.create(&waiting(pods + number)).await?;
-            }
+                trial.api.create(&waiting(pods + number as usize)).await
+            })
+            .await?;
+            let ends = ends.into_inner();
             trial.until_bound(ends.len()).await?;
             // Any room suits any pod, so the first end goes with the first bind, and so on.
             trial.record_waits(ends.iter().zip(&trial.binds).map(|(end, (_, bind))| bind - end).collect());
