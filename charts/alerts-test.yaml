@@ -2,6 +2,7 @@
 rule_files: [tallyard/files/alerts.yaml]
 tests:
   - name: a busy cluster with one failover and the usual races raises nothing
+    interval: 1m
     input_series:
       - {series: 'tallyard_leader{pod="a"}', values: 1x20 0x40}
       - {series: 'tallyard_leader{pod="b"}', values: 0x20 1x40}
@@ -21,6 +22,7 @@ tests:
       - {expr: &firing 'count by (alertname) (ALERTS{alertstate="firing"})', eval_time: 40m, exp_samples: []}
 
   - name: each alert fires on its trouble
+    interval: 1m
     input_series:
       - {series: tallyard_leader, values: 0x20 1 0 1 0 1 0 1 0x20}
       - {series: tallyard_overdue_releases, values: 1x40}
