@@ -29,9 +29,17 @@ struct Head {
 /// Lower goes first. Shares are kept as bits, which order as the numbers do.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 struct Rank {
-    borrowing: bool,
+    tier: Tier,
     share: u64,
     arrival: Arrival,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Tier {
+    UnderGuarantee,
+    Borrowing,
+    /// Queues of weight zero share evenly what no other wants.
+    Weightless,
 }
 
 impl Order {
@@ -77,13 +85,13 @@ fn rank(queue: &Queue, head: &Head) -> Rank {
     let drawn_on = guaranteed.iter().filter(|&(resource, _)| head.shape.resources.get(resource) > 0);
     let filled = drawn_on.map(|(resource, amount)| ratio(used.get(resource), amount)).reduce(f64::max);
     if let Some(filled) = filled.filter(|&filled| filled < 1.0) {
-        return Rank { borrowing: false, share: filled.to_bits(), arrival: head.arrival };
+        return Rank { tier: Tier::UnderGuarantee, share: filled.to_bits(), arrival: head.arrival };
     }
     let borrowed = used
         .iter()
         .filter(|&(resource, _)| resource != Resource::PODS)
         .map(|(resource, amount)| ratio(amount.saturating_sub(guaranteed.get(resource)), queue.capacity.get(resource)));
     let weight = queue.spec.weight;
-    let share = if weight > 0.0 { borrowed.fold(0.0, f64::max) / weight } else { f64::INFINITY };
-    Rank { borrowing: true, share: share.to_bits(), arrival: head.arrival }
+    let (tier, weight) = if weight > 0.0 { (Tier::Borrowing, weight) } else { (Tier::Weightless, 1.0) };
+    Rank { tier, share: (borrowed.fold(0.0, f64::max) / weight).to_bits(), arrival: head.arrival }
 }

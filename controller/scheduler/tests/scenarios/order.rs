@@ -40,6 +40,7 @@ fn what_is_spare_beyond_the_guarantees_goes_by_weight() {
         (weighing(1.0), weighing(3.0), [3, 9]),
         (weighing(1.0).guaranteed(amount(6)), weighing(2.0), [8, 4]),
         (weighing(0.0), weighing(1.0), [0, 12]),
+        (weighing(0.0), weighing(0.0), [6, 6]),
         (weighing(0.0), weighing(1.0).max(amount(5)), [7, 5]),
     ];
     for (a, b, used) in cases {
