@@ -100,7 +100,11 @@ impl Limit {
     pub(crate) fn of(self, whole: u128) -> u128 {
         match self {
             Self::Amount(amount) => amount,
-            Self::Share(parts) => whole * u128::from(parts) / u128::from(WHOLE),
+            Self::Share(parts) => {
+                // A third has no exact spelling, and 33.3333333% of 24 GPUs must still be 8.
+                let slack = whole.min(u128::from(WHOLE) / 10_000);
+                (whole * u128::from(parts) + slack) / u128::from(WHOLE)
+            }
         }
     }
 }

@@ -29,6 +29,16 @@ fn a_guarantee_is_an_amount_or_a_share_of_the_parents_and_is_scaled_to_fit() {
 }
 
 #[test]
+fn a_third_is_a_third_to_the_last_place_that_can_be_written() {
+    for (parts, gpus) in [(333_333_333, 8), (333_000_000, 7), (0, 0)] {
+        let mut cluster = Cluster::with(Policy::Pack, [node(100).with(GPU, 24)]);
+        cluster.set_queue("a", queue().guaranteed(Limits { others: Some(parts), ..Limits::default() }));
+        cluster.settle();
+        assert_eq!(cluster.queue("a").guaranteed.get(GPU), gpus);
+    }
+}
+
+#[test]
 fn a_star_covers_every_resource_that_is_not_named_and_follows_the_cluster() {
     let limits = Limits { named: vec![(GPU, Limit::Amount(8))], ..percent(40.0) };
     let mut cluster = tree([("ml", queue().guaranteed(limits))]);
