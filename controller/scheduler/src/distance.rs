@@ -27,7 +27,7 @@ impl Distance {
         let need = together.as_ref().unwrap_or(size);
         let mut distance = Self {
             indefinite: !node.shortfall(&node.lasting, need).is_empty() || fit.clashes_beyond(node),
-            wastes_devices: size.devices() == 0 && node.spec.capacity.devices() > 0,
+            wastes_devices: node.has_devices_to_waste_on(size),
             wait: ledger.room_by(node, need).map(|start| start.since(now)).unwrap_or_else(|| {
                 let missing = node.shortfall(&node.allocated, need).beyond(&node.leaving);
                 let part = missing.iter().map(|(resource, amount)| crate::resources::ratio(amount, need.get(resource)));

@@ -1,17 +1,22 @@
 //! Which node an ask starts on: the first in the index's order that takes it, unless a preference says otherwise.
+//!
+//! An ask that has a deadline is packed in time too: among the next few nodes it joins the work that ends when it does.
+//! Nodes then empty all at once, and a large ask has one to wait for that is not held up by a single long job.
 
-use std::ops::ControlFlow;
+use std::{ops::ControlFlow, time::Duration};
 
 use smallvec::SmallVec;
 
 use crate::{
-    Container, ContainerId, Ledger, Node, NodeId, Preference, Time,
+    Container, ContainerId, Ledger, Lifetime, Node, NodeId, Policy, Preference, Time,
     ledger::{Fit, When},
 };
 
 /// A taint that only discourages outweighs any one preference.
 const SOFT_TAINT_PENALTY: u64 = 300;
 const SKEW_PENALTY: u64 = 100;
+/// How many nodes an ask with a deadline looks at, from the first that would do.
+const NODES_COMPARED: usize = 16;
 
 pub(crate) fn choose(ledger: &Ledger, ask: ContainerId, now: Time, allowed: impl Fn(&Node) -> bool) -> Option<NodeId> {
     best(ledger, ask, named_nodes(ledger, &ledger[ask]).as_deref(), now, allowed)
@@ -44,13 +49,25 @@ fn best(
     let container = &ledger[ask];
     let fit = Fit::new(ledger, ask, When::Now);
     let wishes = Wishes::of(ledger, container, &fit);
-    let mut best: Option<(u64, NodeId)> = None;
+    let end = match container.ask.shape.lifetime {
+        Lifetime::Bounded(lifetime) if ledger.policy() == Policy::Pack => Some(now + lifetime),
+        _ => None,
+    };
+    let mut visits_left = if end.is_some() { NODES_COMPARED } else { 1 };
+    let mut best: Option<((u64, Mismatch), NodeId)> = None;
     let mut visit = |id: NodeId| {
         let node = &ledger[id];
         let penalty = wishes.as_ref().map_or(0, |wishes| wishes.penalty(node));
-        if best.is_none_or(|(least, _)| penalty < least) && fit.starts(node, false, now).is_ok() && allowed(node) {
-            best = Some((penalty, id));
-            if penalty == 0 {
+        let is_better = |cost| best.is_none_or(|(least, _)| cost < least);
+        if is_better((penalty, Mismatch::default())) && fit.starts(node, false, now).is_ok() && allowed(node) {
+            let cost = (penalty, end.map(|end| Mismatch::of(ledger, container, node, now, end)).unwrap_or_default());
+            if is_better(cost) {
+                best = Some((cost, id));
+            }
+        }
+        if let Some(((0, mismatch), _)) = best {
+            visits_left -= 1;
+            if visits_left == 0 || mismatch == Mismatch::default() {
                 return ControlFlow::Break(());
             }
         }
@@ -73,6 +90,27 @@ pub(crate) fn candidates(ledger: &Ledger, ask: ContainerId) -> impl Iterator<Ite
 fn named_nodes(ledger: &Ledger, container: &Container) -> Option<Vec<NodeId>> {
     let names = container.ask.shape.node_affinity.iter().find_map(|affinity| affinity.names())?;
     Some(names.into_iter().filter_map(|name| ledger.node_id(name)).collect())
+}
+
+/// How ill an ask's deadline suits those on a node. Lower is better.
+#[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
+struct Mismatch {
+    /// The node has devices and the ask needs none, so time has no say.
+    wastes_devices: bool,
+    /// How much later the node would be empty.
+    prolongs: Duration,
+    /// How long the node stays in use after the ask. That room is better kept for longer asks.
+    outlasts: Duration,
+}
+
+impl Mismatch {
+    fn of(ledger: &Ledger, container: &Container, node: &Node, now: Time, end: Time) -> Self {
+        if node.has_devices_to_waste_on(container.size()) {
+            return Self { wastes_devices: true, ..Self::default() };
+        }
+        let empty = ledger.empty_by(node).unwrap_or(Time(u64::MAX)).max(now);
+        Self { wastes_devices: false, prolongs: end.since(empty), outlasts: empty.since(end) }
+    }
 }
 
 /// An ask's preferences. A node's penalty is zero if no node could do better, which ends the search.

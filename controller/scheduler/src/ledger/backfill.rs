@@ -29,6 +29,12 @@ impl Ledger {
         })
     }
 
+    /// The time by which deadlines and grace periods alone will have left nothing but daemons on the node.
+    pub(crate) fn empty_by(&self, node: &Node) -> Option<Time> {
+        let mut passing = node.allocations.iter().map(|&id| &self.containers[id]).filter(|one| !one.is_permanent());
+        passing.try_fold(Time(0), |latest, one| Some(latest.max(one.ends_by()?)))
+    }
+
     /// The reservation starts only after every allocation that is too large to run beside it has ended. Any other may
     /// still be there then, so the newcomer must fit beside all of those.
     fn fits_beside(&self, node: &Node, size: &Resources) -> bool {

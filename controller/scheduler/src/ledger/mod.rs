@@ -164,6 +164,10 @@ impl Ledger {
         &self.victims
     }
 
+    pub(crate) fn policy(&self) -> Policy {
+        self.policy
+    }
+
     pub(crate) fn terms(&self) -> &Terms {
         &self.terms
     }

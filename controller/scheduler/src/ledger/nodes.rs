@@ -31,6 +31,10 @@ pub struct Node {
 }
 
 impl Node {
+    pub(crate) fn has_devices_to_waste_on(&self, size: &Resources) -> bool {
+        size.devices() == 0 && self.spec.capacity.devices() > 0
+    }
+
     /// What is missing, in the resources of `need`, for it to fit beside `held`.
     pub fn shortfall(&self, held: &Resources, need: &Resources) -> Resources {
         need.map(|resource, amount| (held.get(resource) + amount).saturating_sub(self.spec.capacity.get(resource)))

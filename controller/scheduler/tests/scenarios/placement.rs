@@ -22,6 +22,40 @@ fn pack_fills_the_fullest_node_and_spread_the_emptiest() {
 }
 
 #[test]
+fn packing_puts_an_ask_with_a_deadline_beside_the_work_that_ends_with_it() {
+    let cases = [
+        ("the node that it outlives by least", Policy::Pack, job(1).deadline(2000), "n3"),
+        ("the first to empty after it", Policy::Pack, job(1).deadline(300), "n2"),
+        ("the first of all", Policy::Pack, job(1).deadline(50), "n1"),
+        ("without a deadline, the fullest", Policy::Pack, job(1), "n1"),
+        ("spreading, the emptiest", Policy::Spread, job(1).deadline(300), "n4"),
+    ];
+    for (case, policy, ask, chosen) in cases {
+        let mut cluster = Cluster::with(policy, [(); 4].map(|()| node(8)));
+        cluster.run(job(1).foreign().lifetime(Lifetime::Daemon), "n1");
+        for (size, deadline, node) in [(5, 100, "n1"), (2, 500, "n2"), (4, 1000, "n3")] {
+            cluster.run(job(size).deadline(deadline), node);
+        }
+        let ask = cluster.ask(ask);
+        cluster.settle();
+        assert_eq!(cluster.at(ask), On(chosen), "{case}");
+    }
+}
+
+#[test]
+fn a_deadline_counts_for_less_than_a_preference_or_a_nodes_gpus() {
+    let preference = Preference::Node(NodeAffinity::of(selector(ZONE, "b")), 1);
+    for (first, ask) in [(node(8).with(GPU, 1), job(1)), (node(8), job(1).shaped(|it| it.preferences.push(preference)))]
+    {
+        let mut cluster = Cluster::with(Policy::Pack, [first, node(8).label(ZONE, "b")]);
+        cluster.run(job(4).deadline(100), "n1");
+        let ask = cluster.ask(ask.deadline(100));
+        cluster.settle();
+        assert_eq!(cluster.at(ask), On("n2"));
+    }
+}
+
+#[test]
 fn nodes_with_gpus_are_used_last_by_those_who_need_none() {
     for policy in [Policy::Pack, Policy::Spread] {
         let mut cluster = Cluster::with(policy, [node(4).with(GPU, 1), node(8)]);
