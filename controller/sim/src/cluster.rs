@@ -2,7 +2,7 @@
 
 use std::{collections::BTreeMap, ops::Range};
 
-use rand::{Rng, SeedableRng, rngs::StdRng};
+use rand::{Rng, SeedableRng, rngs::SmallRng};
 use serde_json::{Value, json};
 use tallyard_reconciler::{
     Marks, Settings,
@@ -34,7 +34,7 @@ pub struct Cluster {
     pub counters: Counters,
     pub(crate) now: Milliseconds,
     pub(crate) settings: Settings,
-    pub(crate) random: StdRng,
+    pub(crate) random: SmallRng,
     /// Every pod that there has been.
     pub(crate) pods: Map<Uid, Pod>,
     pub(crate) kubelets: Vec<Kubelet>,
@@ -88,7 +88,7 @@ impl Cluster {
             counters: Counters::default(),
             now: START,
             settings,
-            random: StdRng::seed_from_u64(seed),
+            random: SmallRng::seed_from_u64(seed),
             pods: Map::default(),
             kubelets: Vec::new(),
             replicas: Replicas::default(),

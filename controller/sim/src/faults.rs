@@ -1,6 +1,6 @@
 //! The faults of a seeded run. Each run has a few kinds of them, so that rare pairs meet often. Every one heals.
 
-use rand::{Rng, SeedableRng, rngs::StdRng};
+use rand::{Rng, SeedableRng, rngs::SmallRng};
 use serde_json::json;
 use tallyard_crds::keys;
 use tallyard_reconciler::api::{Action, Kind};
@@ -36,7 +36,7 @@ impl Cluster {
         self.strikes = self.pick(&[0, 4, 12]);
         let of_writes: Vec<_>;
         (of_writes, self.faults) = chosen.into_iter().partition(|fault| OF_WRITES.contains(fault));
-        let (mut random, rarity) = (StdRng::from_rng(&mut self.random), self.pick(&[3, 10, 30]));
+        let (mut random, rarity) = (SmallRng::from_rng(&mut self.random), self.pick(&[3, 10, 30]));
         self.sabotage_writes(move |write| {
             // The writes that promises rest on get the most.
             let rarity =
