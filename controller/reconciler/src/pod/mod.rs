@@ -224,7 +224,11 @@ impl Reconciler {
         let Some(pod) = self.pods.pods.get_mut(&uid) else { return };
         let is_gone = match outcome {
             Outcome::Refused { code, .. } => *code == 404,
-            Outcome::Done(Some(object)) => object.meta().uid != uid,
+            // The write that takes the last finalizer off a pod whose grace is over removes it.
+            Outcome::Done(Some(object)) => {
+                let meta = object.meta();
+                meta.uid != uid || (meta.deletion_grace_period_seconds == Some(0) && meta.finalizers.is_empty())
+            }
             Outcome::Done(None) => {
                 matches!(flight.action, Action::Delete | Action::Evict) && pod.facts.deleted.is_none()
             }

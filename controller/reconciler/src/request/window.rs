@@ -30,7 +30,7 @@ impl Reconciler {
         let (count, window) = (template.count, request.window.max(template.min_count));
         let open = count.saturating_sub(request.done.total() + request.count(Stage::Releasing));
         let running = request.count(Stage::Running);
-        let unplaced = open.saturating_sub(running + request.count(Stage::Evicted) + request.retries_unstored());
+        let unplaced = open.saturating_sub(running + request.count(Stage::Evicted));
 
         let is_outdated =
             |pod: &Uid| self.pods[*pod].facts.membership.as_ref().is_some_and(|born| born.revision != request.revision);
@@ -43,7 +43,9 @@ impl Reconciler {
             request.members(Stage::Waiting).rev().take(request.count(Stage::Waiting).saturating_sub(unplaced) as usize),
         );
 
-        let wanted = unplaced.min(window).saturating_sub(request.count(Stage::Waiting)) as usize;
+        // A container that was lost waits for its own index. That is no reason to withdraw one that has a pod.
+        let creatable = unplaced.saturating_sub(request.retries_unstored());
+        let wanted = creatable.min(window).saturating_sub(request.count(Stage::Waiting)) as usize;
         if self.now < request.paused_until {
             self.agenda.add_at(Subject::Request(uid), request.paused_until);
         } else if request.creating.len() > wanted {

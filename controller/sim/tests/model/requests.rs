@@ -26,6 +26,21 @@ fn scaling_up_starts_more_and_scaling_down_withdraws_waiting_containers_first() 
 }
 
 #[test]
+fn an_edit_replaces_each_waiting_pod_once_and_a_loss_replaces_none() {
+    let mut cluster = cluster(&[NODE]);
+    cluster.submit(request("work", 4, gibibytes(5)));
+    cluster.edit("work", json!({"tags": ["new"]}));
+    let replaced = cluster.names(Kind::Pod);
+    assert_eq!((replaced.len(), cluster.counters.of(Path::AskedAgain)), (4, 3));
+
+    let lost = cluster.running("work").remove(0);
+    cluster.remove_node("n0");
+    cluster.wait(60);
+    let pods = cluster.names(Kind::Pod);
+    assert!(replaced.iter().all(|pod| pods.contains(pod) == (*pod != lost)), "{pods:?}");
+}
+
+#[test]
 fn each_way_to_end_is_counted_under_its_own_name() {
     let mut cluster = cluster(&[NODE]);
     cluster.submit(request("work", 3, gibibytes(1)));
