@@ -4,8 +4,8 @@ use itertools::Itertools;
 use tallyard_reconciler::api::{Kind, Uid};
 use tallyard_scheduler::{Resource, Resources};
 
-use super::is_within_max;
-use crate::{Cluster, calls::Call, objects::Size, pods::Pod};
+use super::{Heard, is_within_max};
+use crate::{Cluster, objects::Size, pods::Pod};
 
 impl Cluster {
     /// The leader's ledger covers all that runs, and has no more places than there are pods to take them.
@@ -45,11 +45,11 @@ impl Cluster {
         );
     }
 
-    /// A Binding has landed, or a resize from the size `before`.
-    pub(super) fn check_room(&self, uid: Uid, call: &Call, before: Option<Size>) {
-        let (pod, heard) = (&self.pods[&uid], &call.heard);
+    /// A Binding has landed, or a resize of a pod that was charged `before`.
+    pub(super) fn check_room(&self, uid: Uid, replica: usize, heard: &Heard, before: Option<Size>) {
+        let pod = &self.pods[&uid];
         let (node, notes) = (&pod.object().spec.node_name, self.node_notes(pod));
-        let owed = self.pods.values().filter_map(|pod| Some((pod, self.owed_on_node(pod, call.replica, heard)?)));
+        let owed = self.pods.values().filter_map(|pod| Some((pod, self.owed_on_node(pod, replica, heard)?)));
         let here = owed.clone().filter(|(other, _)| other.node == pod.node);
         // Only the resources that this write took more of.
         let before = before.unwrap_or_default();

@@ -22,7 +22,9 @@ const TOLERATED_CLOCK_ERROR: u64 = 8 * SECOND;
 pub(super) struct RequestNotes {
     pub name: String,
     pub is_gone: bool,
-    pub is_edited: bool,
+    generation: u64,
+    largest_count: u64,
+    withdrawals: u64,
     pub wishes: Vec<Size>,
     pub record: BTreeMap<u32, Entry>,
 }
@@ -69,7 +71,8 @@ impl Cluster {
         let Object::Request(request) = &stored.object else { return };
         let (uid, name) = (request.metadata.uid, &request.metadata.name);
         let notes = self.checker.requests.entry(uid).or_default();
-        (notes.is_gone, notes.is_edited) = (is_deletion, request.metadata.generation > 1);
+        (notes.is_gone, notes.generation) = (is_deletion, request.metadata.generation.unsigned_abs());
+        notes.largest_count = notes.largest_count.max(stored.json["spec"]["count"].as_u64().unwrap_or(1));
         notes.name.clone_from(name);
         notes.wishes.extend(request.spec.0.as_ref().map(|spec| Size::of(&spec.resources)));
         notes.wishes.dedup();
@@ -139,9 +142,15 @@ impl Cluster {
         assert!(is_due, "No lost completion: {} loses its finalizer before its end is recorded", pod.name());
     }
 
-    pub(super) fn check_withdrawal(&self, pod: &Pod) {
-        let request = pod.member.map(|member| &self.checker.requests[&member.request]);
-        let has_cause = request.is_some_and(|request| pod.node.is_none() || request.is_gone || request.is_edited);
+    /// An edit may cost each container a pod, and so may a late copy of a write, or the request's deletion.
+    pub(super) fn check_withdrawal(&mut self, uid: Uid) {
+        let pod = &self.pods[&uid];
+        let has_cause = pod.member.is_some_and(|member| {
+            let request = &mut self.checker.requests[&member.request];
+            request.withdrawals += 1;
+            (pod.node.is_none() || request.is_gone || request.generation > 1)
+                && request.withdrawals <= request.largest_count * (request.generation + 2)
+        });
         assert!(has_cause, "No lost completion: {} is deleted for no cause", pod.name());
     }
 

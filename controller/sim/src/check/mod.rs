@@ -69,6 +69,7 @@ pub(crate) struct Notes {
     /// Since when an increase has been unconfirmed, and the deadline that is stored for it.
     unconfirmed_since: Option<Milliseconds>,
     deadline: u64,
+    grant: Option<Grant>,
     /// The size that it was born with, and those that its annotation has asked for.
     wishes: Vec<Size>,
     is_deleted_by_its_user: bool,
@@ -76,6 +77,15 @@ pub(crate) struct Notes {
     is_collected: bool,
     is_stripped: bool,
     has_had_a_hold: bool,
+}
+
+/// A size that was stored as granted. The patch that follows is judged by what was known at the grant.
+struct Grant {
+    size: Size,
+    /// What the pod was charged anyway.
+    beyond: Size,
+    replica: usize,
+    heard: Heard,
 }
 
 impl Cluster {
@@ -148,8 +158,7 @@ impl Cluster {
     pub(crate) fn note_pod(&mut self, uid: Uid) {
         let pod = &mut self.pods[&uid];
         let wishes = [pod.notes.wishes.is_empty().then_some(pod.spec), pod.annotation(keys::RESIZE).map(Size::of_list)];
-        let stored = pod.annotation(keys::RESIZE_STATE).and_then(|state| serde_json::from_str::<Value>(state).ok());
-        let deadline = stored.and_then(|state| state["deadline"].as_u64()).unwrap_or_default();
+        let deadline = resize_state(&pod.stored)["deadline"].as_u64().unwrap_or_default();
         let status = pod.object().status.container_statuses.first();
         let actual = status.and_then(|status| status.resources.as_ref()).map(|actual| Size::of(&actual.requests));
         let disruption = pod.object().status.condition("DisruptionTarget");
@@ -171,31 +180,48 @@ impl Cluster {
     /// A write of the controller's has landed on a pod, which was `before`.
     pub(crate) fn check_pod_write(&mut self, call: &Call, before: &Stored) {
         let uid = before.object.meta().uid;
-        let (pod, was) = (&self.pods[&uid], before.pod());
+        let pod = &self.pods[&uid];
         match call.write.action {
             Action::Bind => {
                 self.counters.reach(Path::Binding);
                 self.counters.add(Path::GangBinding, (self.gang_minimum(pod) > 1).into());
                 self.pods[&uid].notes.bound_by = Some(call.replica);
-                self.check_room(uid, call, None);
+                self.check_room(uid, call.replica, &call.heard, None);
             }
             Action::Resize => {
                 self.counters.reach(Path::Resize);
                 self.check_resize(uid);
-                self.check_room(uid, call, Some(Size::of(&was.spec.containers[0].resources.requests)));
+                let grant = pod.notes.grant.as_ref().filter(|grant| grant.size == pod.spec);
+                let grant =
+                    grant.unwrap_or_else(|| panic!("Rollback: {} is resized before that is stored", pod.name()));
+                self.check_room(uid, grant.replica, &grant.heard, Some(grant.beyond));
             }
             Action::Evict => {
                 self.counters.reach(Path::Eviction);
                 assert!(self.checker.may_evict && pod.is_ours, "Eviction: {} is evicted for no cause", pod.name());
             }
-            Action::Delete => self.check_withdrawal(pod),
+            Action::Delete if before.object.meta().deletion_timestamp.is_none() => self.check_withdrawal(uid),
             Action::Patch if call.write.body["metadata"]["annotations"].is_null() => self.check_finalizer(pod),
             Action::Patch if !call.write.body["metadata"]["annotations"][keys::ASSUMED].is_null() => {
                 self.counters.reach(Path::NodeExpired);
                 let is_due = pod.deleted_at.is_some() && self.may_have_expired(pod);
                 assert!(is_due, "Confirmed release: {} is refunded before its node has expired", pod.name());
             }
+            Action::Patch => self.note_grant(uid, call, before),
             _ => {}
+        }
+    }
+
+    fn note_grant(&mut self, uid: Uid, call: &Call, before: &Stored) {
+        let stored = |pod: &Stored, field: &str| Size::of_json(&resize_state(pod)[field]);
+        let pod = &mut self.pods[&uid];
+        let size = stored(&pod.stored, "granted");
+        if size != stored(before, "granted") {
+            let status = before.json["status"]["containerStatuses"].get(0);
+            let actual = status.map(|status| Size::of_json(&status["resources"]["requests"])).unwrap_or_default();
+            let held = [pod.reported, actual, stored(before, "granted"), stored(before, "peak")];
+            let beyond = held.into_iter().fold(pod.spec, Size::max);
+            pod.notes.grant = Some(Grant { size, beyond, replica: call.replica, heard: call.heard.clone() });
         }
     }
 
@@ -240,6 +266,12 @@ impl Pod {
     fn queue(&self) -> &str {
         self.label(keys::QUEUE).unwrap_or(keys::DEFAULT_QUEUE)
     }
+}
+
+/// Null for a pod that has never been resized.
+fn resize_state(pod: &Stored) -> Value {
+    let text = pod.object.meta().annotations.get(keys::RESIZE_STATE);
+    text.and_then(|text| serde_json::from_str(text).ok()).unwrap_or_default()
 }
 
 fn is_within_max(size: Size, queue: &Stored) -> bool {
