@@ -58,15 +58,17 @@ impl Scheduler {
 /// Puts before `operations` as few displacements as let them hold. The trial is left as it was found.
 pub(crate) fn make_way(trial: &mut Trial, operations: &Proposal, weaker: &Weaker) -> Option<Proposal> {
     let mark = trial.mark();
+    let promised = operations.0.iter().any(|operation| matches!(operation, Operation::Reserve { promised: true, .. }));
     let holds = |trial: &mut Trial, displaced: &[ContainerId]| {
         // A gang gives up all its nodes or none.
         let gangs: Set<_> = displaced.iter().filter_map(|&ask| trial.forming_gang(ask)).collect();
         let fellows: Vec<_> = gangs.iter().flat_map(|&gang| trial[gang].members.iter().copied()).collect();
         trial.unreserve_all(displaced.iter().copied().chain(fellows));
-        let spare_before = spare_nodes(trial);
+        let spare_before = spare_nodes(trial, promised);
         let applies = operations.0.iter().all(|&operation| trial.apply(operation).is_ok());
-        let proposal = (applies && spare_nodes(trial) >= spare_before.min(0) && has_one_gang(trial, operations))
-            .then(|| trial.since(mark));
+        let proposal =
+            (applies && spare_nodes(trial, promised) >= spare_before.min(0) && has_one_gang(trial, operations))
+                .then(|| trial.since(mark));
         trial.rewind(mark);
         proposal
     };

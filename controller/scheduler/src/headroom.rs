@@ -47,7 +47,12 @@ impl Claims {
                     && claimed > 0
                     && queue.usage.used.get(cap.resource) + mine + claimed > cap.amount
             });
-            if is_bound && takes_from_it {
+            // Headroom that services hold will not come, so none is kept for a claim that needs it.
+            let can_come = queue.max.iter().all(|cap| {
+                let claimed = claim.size.get(cap.resource);
+                claimed == 0 || queue.usage.lasting.get(cap.resource) + claimed <= cap.amount
+            });
+            if is_bound && takes_from_it && can_come {
                 return Err(Barred::Headroom(id));
             }
         }

@@ -3,7 +3,8 @@
 use std::time::Duration;
 
 use crate::{
-    Barred, ContainerId, Decision, Kind, NodeId, Proposal, QueueId, Refusal, Scheduler, Set, State, Text, Time,
+    Barred, ContainerId, Decision, Kind, NodeId, Proposal, Queue, QueueId, Refusal, Resource, Scheduler, Set, State,
+    Text, Time,
     freed::Freed,
     ledger::{Change, GangId},
     lines::{Block, LineId, Trigger, Unit, decisive_terms},
@@ -15,6 +16,8 @@ const SWEEP_INTERVAL: Duration = Duration::from_secs(10);
 /// With more nodes freed at once than this, the index is asked instead of each of them.
 const FEW_NODES: usize = 8;
 const SETTLING_TURNS: usize = 1024;
+/// About how many other asks can be placed while one pod is being created.
+const OVERTAKERS: u128 = 128;
 
 #[derive(Default)]
 pub(crate) struct Pass {
@@ -28,6 +31,10 @@ pub(crate) struct Pass {
     changed_queues: Set<QueueId>,
     all_queues_changed: bool,
     swept: Time,
+    /// The queues whose own headroom is kept, in this pass, for pods that are being created.
+    holding: Set<QueueId>,
+    /// The pass has ended with lines still ready.
+    is_cut_short: bool,
 }
 
 impl Pass {
@@ -46,6 +53,31 @@ enum Turn {
 impl Scheduler {
     /// Makes decisions until none is left to make, or about `limit` wait to be polled. Returns whether more are left.
     pub fn schedule(&mut self, now: Time, limit: usize) -> bool {
+        self.lines.stirred.extend(self.pass.holding.drain(..));
+        self.tidy(now);
+        if self.brake.placement {
+            return false;
+        }
+        loop {
+            let mut is_held = false;
+            while let Some(line) = self.order.next(&self.ledger).filter(|_| !is_held && self.decisions.len() < limit) {
+                is_held = matches!(self.serve(line, now), Turn::Held);
+                self.digest();
+            }
+            // A stream of asks that fit must not keep those that do not from reserving and preempting.
+            self.pass.is_cut_short = self.order.next(&self.ledger).is_some();
+            self.reserve(now);
+            self.preempt(now);
+            self.digest();
+            let has_more = self.order.next(&self.ledger).is_some();
+            if self.pass.is_cut_short || !has_more {
+                return has_more && !is_held;
+            }
+        }
+    }
+
+    /// Forgets what nothing refers to any more. [`Self::schedule`] does so too, so only a standby need call it.
+    pub fn tidy(&mut self, now: Time) {
         self.digest();
         if now >= self.pass.swept + SWEEP_INTERVAL {
             self.pass.swept = now;
@@ -53,27 +85,6 @@ impl Scheduler {
             self.explained.clear();
             self.preempting.sweep(now);
             self.ledger.sweep(now);
-        }
-        if self.brake.placement {
-            return false;
-        }
-        loop {
-            while let Some(line) = self.order.next(&self.ledger) {
-                if self.decisions.len() >= limit {
-                    return true;
-                }
-                let turn = self.serve(line, now);
-                self.digest();
-                if matches!(turn, Turn::Held) {
-                    return false;
-                }
-            }
-            self.reserve(now);
-            self.preempt(now);
-            self.digest();
-            if self.order.next(&self.ledger).is_none() {
-                return false;
-            }
         }
     }
 
@@ -121,6 +132,17 @@ impl Scheduler {
 
     /// Serves the few lines that a reservation or an eviction has woken. Returns true if that is left to the pass.
     pub(crate) fn settle(&mut self, now: Time) -> bool {
+        if self.pass.is_cut_short {
+            // The others wait for their turn. A round must see every claim that holds a node, so those are tried.
+            self.digest();
+            for ask in self.ledger.reservations().map(|(ask, _)| ask).collect::<Vec<_>>() {
+                if let Some(line) = self.lines.line_of(ask).filter(|&line| self.lines[line].block.is_none()) {
+                    self.serve(line, now);
+                    self.digest();
+                }
+            }
+            return false;
+        }
         for _ in 0..SETTLING_TURNS {
             self.digest();
             let Some(line) = self.order.next(&self.ledger) else { return false };
@@ -186,26 +208,39 @@ impl Scheduler {
 
     fn serve_backlog(&mut self, backlog: ContainerId) -> Turn {
         self.decisions.push_back(Decision::Wanted(backlog));
-        if self.is_scarce(backlog) {
-            return Turn::Held;
+        match self.scarce_in(backlog) {
+            None => drop(self.unfile(backlog)),
+            Some(queue) if Some(queue) == self.ledger[backlog].queue() => {
+                self.pass.holding.insert(queue);
+                self.lines.stirred.insert(queue);
+            }
+            Some(_) => return Turn::Held,
         }
-        self.unfile(backlog);
         Turn::Over
     }
 
-    /// Whether what waits could use up the room that this ask needs, in the cluster or under a max.
-    fn is_scarce(&self, id: ContainerId) -> bool {
-        let (container, cluster) = (&self.ledger[id], &self.ledger[self.ledger.root()]);
-        let queues = container.queue().into_iter().flat_map(|queue| self.ledger.lineage(queue));
-        container.size().iter().any(|(resource, _)| {
-            // Twice, since free room comes in pieces.
-            self.ledger.allocated().get(resource) + 2 * cluster.usage.pending.get(resource)
-                > cluster.capacity.get(resource)
-                || queues.clone().any(|(_, queue)| {
-                    let wanted = queue.usage.used.get(resource) + queue.usage.pending.get(resource);
-                    queue.cap(resource).is_some_and(|cap| wanted > cap.amount)
-                })
-        })
+    /// The highest queue, or the root, in which others could use up a backlog's room before its next pod comes.
+    fn scarce_in(&self, backlog: ContainerId) -> Option<QueueId> {
+        let (ledger, container) = (&self.ledger, &self.ledger[backlog]);
+        let Kind::Backlog { count, .. } = container.ask.kind else { return None };
+        let own = container.size().times(count);
+        let wanted = |queue: &Queue, resource: Resource| {
+            let others = queue.usage.pending.get(resource) - own.get(resource);
+            own.get(resource) + others.min(OVERTAKERS * container.size().get(resource))
+        };
+        let cluster = &ledger[ledger.root()];
+        // Twice, since free room comes in pieces.
+        let fills = |(resource, _)| {
+            ledger.allocated().get(resource) + 2 * wanted(cluster, resource) > cluster.capacity.get(resource)
+        };
+        if own.iter().any(fills) {
+            return Some(ledger.root());
+        }
+        let capped = ledger.lineage(container.queue()?).filter(|(_, queue)| {
+            let mut caps = queue.max.iter().filter(|cap| !cap.inherited && own.get(cap.resource) > 0);
+            caps.any(|cap| queue.usage.used.get(cap.resource) + wanted(queue, cap.resource) > cap.amount)
+        });
+        capped.last().map(|(id, _)| id)
     }
 
     pub(crate) fn park(&mut self, line: LineId, block: Block) {
@@ -272,7 +307,8 @@ impl Scheduler {
         self.offer_freed_room();
         while let Some(queue) = self.lines.stirred.pop() {
             if self.ledger.has_queue(queue) {
-                self.order.offer(&self.ledger, &self.lines, queue, self.lines.first_ready(queue));
+                let line = self.lines.first_ready(queue).filter(|_| !self.pass.holding.contains(&queue));
+                self.order.offer(&self.ledger, &self.lines, queue, line);
             }
         }
     }
@@ -308,7 +344,7 @@ impl Scheduler {
         let nodes = freed.iter().filter(|&&node| ledger.node_name(node).is_some()).map(|&node| &ledger[node]);
         self.lines.offer_room(self.pass.history.position(), |size| {
             // An increase asks for no place for a pod, so its node may be full and out of the index.
-            if freed.len() <= FEW_NODES || size.get(crate::Resource::PODS) == 0 {
+            if freed.len() <= FEW_NODES || size.get(Resource::PODS) == 0 {
                 nodes.clone().any(|node| size.fits_in(&node.free))
             } else {
                 ledger.search(size, |_| std::ops::ControlFlow::Break(())).is_some()

@@ -2,8 +2,6 @@
 //!
 //! [`crate::victims`] says who may be evicted. All comparisons with a guarantee use running usage.
 
-use std::time::Duration;
-
 use crate::{
     Barred, Budget, ContainerId, Ledger, Life, NodeId, Operation, Proposal, QueueId, Resources, Scheduler, Set, Text,
     Time,
@@ -14,7 +12,7 @@ use crate::{
     lines::{Block, LineId},
     placement,
     reservation::VISITS_PER_ROUND,
-    time::Clock,
+    time::{Clock, Retries},
     victims::{Cost, Hunt, Shelters},
 };
 
@@ -26,6 +24,7 @@ const BATCH: usize = 32;
 #[derive(Default)]
 pub(crate) struct Preempting {
     pub clock: Clock,
+    retries: Retries,
     shelters: Shelters,
 }
 
@@ -81,10 +80,12 @@ impl Scheduler {
 
     /// Returns false if the round has to end early.
     fn preempt_for(&mut self, leaf: QueueId, visits: &mut usize, now: Time) -> bool {
-        // What the earlier claims of this queue will add to its usage.
-        let mut promised = Resources::default();
+        // What this queue's claims will add to its usage, from those that have their room coming already.
+        let (ledger, reserved) = (&self.ledger, self.ledger.reservations().map(|(ask, _)| ask));
+        let provided = reserved.filter(|&ask| ledger[ask].queue() == Some(leaf) && ledger.forming_gang(ask).is_none());
         // An ask that is promised a node stands in a new line, which may come up again.
-        let mut counted = Set::default();
+        let mut counted: Set<_> = provided.filter(|&ask| is_provided_for(ledger, ask)).collect();
+        let mut promised: Resources = counted.iter().map(|&ask| ledger[ask].size()).sum();
         let mut after = None;
         loop {
             let Some(line) = self.lines.parked(leaf, after).next() else { return true };
@@ -101,6 +102,8 @@ impl Scheduler {
             if *visits > VISITS_PER_ROUND {
                 return false;
             }
+            let visits_before = *visits;
+            self.preempting.shelters.refused_gangs.get_mut().clear();
             let proposal = match self.lines[line].block {
                 Some(Block::Barred(Barred::Max(queue, _))) => self.plan_headroom(line, queue, &promised, visits, now),
                 _ => widening(reach, self.ledger.root())
@@ -114,9 +117,8 @@ impl Scheduler {
                     }
                 }
                 _ => {
-                    let pause = Duration::from_millis(self.ledger.node_count() as u64);
-                    if let Some(line) = self.lines.get_mut(line).filter(|_| pause > Duration::from_millis(250)) {
-                        line.may_preempt_at = now + pause;
+                    if let Some(line) = self.lines.get_mut(line) {
+                        line.may_preempt_at = self.preempting.retries.book(*visits - visits_before, now);
                     }
                 }
             }
@@ -239,8 +241,14 @@ fn is_provided_for(ledger: &Ledger, ask: ContainerId) -> bool {
 fn clear_nodes(trial: &mut Trial, hunt: &Hunt, members: &[ContainerId], since: Time, visits: &mut usize) -> bool {
     let members = gang::largest_first(trial, members);
     gang::in_some_domain(trial, &members, |trial, allowed| {
+        // The nodes at the front that would not do for one member will not do for the next of its shape.
+        let (mut spent, mut shape) = (0, None);
         members.iter().all(|&ask| {
-            cheapest_node(trial, hunt, ask, allowed, visits).is_some_and(|(node, victims)| {
+            let own = trial[ask].ask.shape.clone();
+            if !own.spread.is_empty() || shape.replace(own) != shape {
+                spent = 0;
+            }
+            cheapest_node(trial, hunt, ask, allowed, &mut spent, visits).is_some_and(|(node, victims)| {
                 hunt.evict(trial, &victims)
                     && trial.apply_on_node(Operation::Reserve { ask, node, since, promised: true }).is_ok()
             })
@@ -253,14 +261,18 @@ fn cheapest_node(
     hunt: &Hunt,
     ask: ContainerId,
     allowed: &dyn Fn(&crate::Node) -> bool,
+    spent: &mut usize,
     visits: &mut usize,
 ) -> Option<(NodeId, Vec<ContainerId>)> {
     let (fit, now) = (Fit::new(trial, ask, When::Eventually), trial.now());
     let former = trial.formerly_reserved(ask).map(|node| (node, &trial[node]));
     // Nodes that are being cleared already come first, since they may have room to spare.
-    let clearing: Set<_> = trial.reservations().filter(|(_, held)| held.promised).map(|(_, held)| held.node).collect();
-    let likely = former.into_iter().chain(clearing.iter().take(NODES_COMPARED / 2).map(|&node| (node, &trial[node])));
-    let choices = likely.chain(placement::candidates(trial, ask)).filter_map(|(id, node)| {
+    let clearing = trial.reservations().rev().filter(|(_, held)| held.promised).take(NODES_COMPARED / 2);
+    let clearing: Set<_> = clearing.map(|(_, held)| held.node).collect();
+    let likely = former.into_iter().chain(clearing.iter().map(|&node| (node, &trial[node])));
+    let others = placement::candidates(trial, ask).enumerate().skip(*spent).map(|(number, node)| (Some(number), node));
+    let mut first_that_does = None;
+    let choices = likely.map(|node| (None, node)).chain(others).filter_map(|(number, (id, node))| {
         *visits += 1;
         let is_open = trial.may_join(id, ask, true) && allowed(node) && fit.may_wait_on(node).is_ok();
         if !is_open || fit.clashes_beyond(node) || fit.clashes_on(node).any(|other| !other.is_leaving()) {
@@ -269,9 +281,12 @@ fn cheapest_node(
         *visits += node.allocations.len() / 4;
         let staying = node.allocated.beyond(&node.leaving).plus(&node.reserved);
         let victims = hunt.choose(trial, &node.allocations, &node.shortfall(&staying, trial[ask].size()), now)?;
+        first_that_does = first_that_does.or(number);
         Some((Cost::of(trial, &victims, now), id, victims))
     });
-    choices.take(NODES_COMPARED).min_by_key(|&(cost, ..)| cost).map(|(_, node, victims)| (node, victims))
+    let cheapest = choices.take(NODES_COMPARED).min_by_key(|&(cost, ..)| cost);
+    *spent = first_that_does.unwrap_or(*spent);
+    cheapest.map(|(_, node, victims)| (node, victims))
 }
 
 fn clear_headroom(

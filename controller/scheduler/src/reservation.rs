@@ -9,7 +9,7 @@ use std::{cmp::Reverse, collections::BinaryHeap, time::Duration};
 use slotmap::SecondaryMap;
 
 use crate::{
-    Barred, ContainerId, Ledger, Map, Node, NodeId, Operation, Proposal, QueueId, Scheduler, Set, Text, Time,
+    Arrival, Barred, ContainerId, Ledger, Map, Node, NodeId, Operation, Proposal, QueueId, Scheduler, Set, Text, Time,
     admission::Admission,
     displacement::{self, Weaker},
     distance::Distance,
@@ -19,7 +19,7 @@ use crate::{
     order::Order,
     placement,
     review::Watch,
-    time::Clock,
+    time::{Clock, Retries},
 };
 
 const PATIENCE: Duration = Duration::from_secs(2);
@@ -29,6 +29,7 @@ pub(crate) const VISITS_PER_ROUND: usize = 20_000;
 #[derive(Default)]
 pub(crate) struct Reserving {
     pub clock: Clock,
+    retries: Retries,
     pub watches: SecondaryMap<ContainerId, Watch>,
 }
 
@@ -38,6 +39,8 @@ struct Round {
     order: Order,
     /// Nodes that a gang is next in line for.
     fenced: Set<NodeId>,
+    /// For each queue, the lines that go before its leader, the next one last.
+    overtakers: Map<QueueId, Vec<LineId>>,
     visits: usize,
 }
 
@@ -102,9 +105,10 @@ impl Scheduler {
         }
         while let Some(line) = round.order.next(&self.ledger) {
             let (queue, place) = (self.lines[line].queue, self.lines[line].place());
+            let overtakes = round.overtakers.get_mut(&queue).and_then(|lines| lines.pop_if(|next| *next == line));
             match self.try_to_reserve(&mut round, line, now) {
                 Outcome::Leads => round.order.offer(&self.ledger, &self.lines, queue, None),
-                Outcome::Passed => self.offer_next(&mut round, queue, Some((place, line))),
+                Outcome::Passed => self.offer_next(&mut round, queue, overtakes.is_none().then_some((place, line))),
                 Outcome::Committed => {
                     if self.settle(now) {
                         return self.reserving.clock.alarm.set(now);
@@ -122,16 +126,42 @@ impl Scheduler {
     }
 
     fn offer_next(&self, round: &mut Round, queue: QueueId, after: Option<(Place, LineId)>) {
-        let next = self.lines.parked(queue, after).find(|&line| {
-            let head = &self.ledger[self.lines.head(line)];
-            let is_held = match self.ledger.forming_gang(self.lines.head(line)) {
-                Some(gang) => self.ledger[gang].reserved >= self.ledger[gang].missing(),
-                None => head.reservation().is_some(),
-            };
-            let lacks_room = matches!(self.lines[line].block, Some(Block::NoRoom | Block::Barred(Barred::Max(..))));
-            lacks_room && !is_held && !head.ask.is_backlog()
+        let mut in_order = self.lines.parked(queue, after).filter(|&line| self.needs_a_node(line));
+        let leader = in_order.next();
+        let overtakers = round.overtakers.entry(queue).or_insert_with(|| {
+            let mut lines: Vec<_> =
+                in_order.filter(|&line| leader.is_some_and(|leader| self.overtakes(line, leader))).collect();
+            lines.sort_by_key(|&line| Reverse(self.seniority(line)));
+            lines
         });
-        round.order.offer(&self.ledger, &self.lines, queue, next);
+        while overtakers.pop_if(|line| !self.lines.contains(*line) || !self.needs_a_node(*line)).is_some() {}
+        round.order.offer(&self.ledger, &self.lines, queue, overtakers.last().copied().or(leader));
+    }
+
+    fn needs_a_node(&self, line: LineId) -> bool {
+        let head = &self.ledger[self.lines.head(line)];
+        let is_held = match self.ledger.forming_gang(self.lines.head(line)) {
+            Some(gang) => self.ledger[gang].reserved >= self.ledger[gang].missing(),
+            None => head.reservation().is_some(),
+        };
+        let lacks_room = matches!(self.lines[line].block, Some(Block::NoRoom | Block::Barred(Barred::Max(..))));
+        lacks_room && !is_held && !head.ask.is_backlog()
+    }
+
+    /// An older application with a steady stream of small asks always leads. A larger ask of the same priority, which
+    /// has waited longer than the leader's next one, must reserve before it or never will.
+    fn overtakes(&self, line: LineId, leader: LineId) -> bool {
+        let [own, leading] = [line, leader].map(|line| &self.ledger[self.lines.head(line)]);
+        let is_gang = |line: LineId| matches!(self.lines[line].unit, Unit::Gang(_));
+        own.ask.priority == leading.ask.priority
+            && self.seniority(line) < self.seniority(leader)
+            && !is_gang(leader)
+            && (is_gang(line) || !own.size().fits_in(leading.size()))
+    }
+
+    fn seniority(&self, line: LineId) -> (Time, Arrival) {
+        let head = self.lines.head(line);
+        (self.lines.waiting_since(head), self.ledger[head].ask.arrival)
     }
 
     fn try_to_reserve(&mut self, round: &mut Round, line: LineId, now: Time) -> Outcome {
@@ -157,23 +187,23 @@ impl Scheduler {
                 }
                 return Outcome::Passed;
             }
-            if !is_gang && weaker.indefinite.is_empty() && spare_nodes(&self.ledger) < 1 {
+            if !is_gang && weaker.indefinite.is_empty() && spare_nodes(&self.ledger, false) < 1 {
                 return Outcome::Leads;
             }
         }
-        round.visits += self.ledger.node_count();
-        match self.plan(round, line, &members, &weaker, now) {
-            Some(proposal) if self.commit(&proposal, now).is_ok() => Outcome::Committed,
-            _ => {
-                // In a large cluster a search that fails is too dear to repeat every round.
-                let pause = Duration::from_millis(self.ledger.node_count() as u64);
-                if let Some(line) = self.lines.get_mut(line).filter(|_| pause > Duration::from_millis(250) && !is_gang)
-                {
-                    line.may_reserve_at = now + pause;
-                }
-                Outcome::Passed
-            }
+        if weaker.outranked.is_empty() && !rival_gang(&self.ledger, members[0]).is_empty() {
+            return Outcome::Passed;
         }
+        let (visits, fenced) = (self.ledger.node_count() + members.len(), round.fenced.len());
+        round.visits += visits;
+        if self.plan(round, line, &members, &weaker, now).is_some_and(|proposal| self.commit(&proposal, now).is_ok()) {
+            return Outcome::Committed;
+        }
+        // A gang that is next in line for some nodes must say so in every round.
+        if let Some(line) = self.lines.get_mut(line).filter(|_| round.fenced.len() == fenced) {
+            line.may_reserve_at = self.reserving.retries.book(visits, now);
+        }
+        Outcome::Passed
     }
 
     /// Starting now at a weaker claim's cost comes first, then a node that no one holds, then a weaker claim's node.
@@ -229,13 +259,15 @@ pub(crate) fn rival_gang(ledger: &Ledger, member: ContainerId) -> Vec<ContainerI
     rivals.map(|(other, _)| other).collect()
 }
 
-/// How many more nodes may be reserved. Gangs do not count.
-pub(crate) fn spare_nodes(ledger: &Ledger) -> isize {
+/// How many more nodes may be reserved. Gangs do not count. Nodes that are `promised` have a cap of their own, so that
+/// long waits elsewhere cannot keep a guarantee from being restored.
+pub(crate) fn spare_nodes(ledger: &Ledger, promised: bool) -> isize {
     let allowed = (ledger.node_count() / 10).max(4) as isize;
     if (ledger.reserved_node_count() as isize) < allowed {
         return allowed - ledger.reserved_node_count() as isize;
     }
-    let lone = ledger.reservations().filter(|&(ask, _)| ledger.forming_gang(ask).is_none());
+    let lone =
+        ledger.reservations().filter(|&(ask, held)| held.promised == promised && ledger.forming_gang(ask).is_none());
     allowed - lone.map(|(_, reservation)| reservation.node).collect::<Set<_>>().len() as isize
 }
 
@@ -247,7 +279,14 @@ pub(crate) fn distances<'a>(
     now: Time,
 ) -> impl Iterator<Item = (Distance, NodeId)> {
     let open = placement::candidates(ledger, ask).filter(move |&(id, _)| ledger.may_join(id, ask, false));
-    open.filter_map(move |(id, node)| Some((Distance::to(ledger, fit, node, now)?, id)))
+    let may_be_indefinite = may_wait_indefinitely(ledger, ask);
+    let all = open.filter_map(move |(id, node)| Some((Distance::to(ledger, fit, node, now)?, id)));
+    all.filter(move |(distance, _)| may_be_indefinite || !distance.indefinite)
+}
+
+/// A wait that may never end must not close the cluster. So a gang holds no node for one, and lone asks at most half.
+fn may_wait_indefinitely(ledger: &Ledger, ask: ContainerId) -> bool {
+    ledger.forming_gang(ask).is_none() && ledger.reserved_node_count() < (ledger.node_count() / 2).max(1)
 }
 
 /// Reserves the closest node for every member in the trial, or for none.
@@ -272,7 +311,8 @@ fn reserve_together(trial: &mut Trial, members: &[ContainerId], open: &dyn Fn(No
                     closest = usable.map(Reverse).collect();
                     continue;
                 };
-                let Some(is) = Distance::to(trial, &fit, &trial[node], now) else { continue };
+                let is = Distance::to(trial, &fit, &trial[node], now).filter(|is| is.indefinite == was.indefinite);
+                let Some(is) = is else { continue };
                 closest.push(Reverse((is, node)));
                 if is <= was {
                     break node;

@@ -112,8 +112,9 @@ impl Resources {
         self.map(|resource, amount| amount.min(other.get(resource)))
     }
 
+    /// It stops at 64 bits, like every other term of a sum.
     pub fn times(&self, count: u32) -> Self {
-        self.map(|_, amount| amount * u128::from(count))
+        self.map(|_, amount| (amount * u128::from(count)).min(u64::MAX.into()))
     }
 
     /// The largest fraction of `whole` that this is in any resource. Places for pods do not count.

@@ -34,7 +34,8 @@ impl Scheduler {
             let mut watch = self.reserving.watches.get(ask).copied().unwrap_or_default();
             let is_wanted =
                 !reservation.promised && (watch.searched_epoch != self.pass.epoch || watch.closer_since.is_some());
-            let searches = is_wanted && now >= watch.next_search && visits < VISITS_PER_ROUND;
+            let is_ripe = watch.closer_since.is_some_and(|since| now >= since + CLOSER_FOR);
+            let searches = is_wanted && (is_ripe || now >= watch.next_search) && visits < VISITS_PER_ROUND;
             if searches {
                 visits += self.ledger.node_count();
                 (watch.searched_epoch, watch.next_search) = (self.pass.epoch, now + spacing);
@@ -68,7 +69,9 @@ impl Scheduler {
         trial.unreserve_all([ask]);
         let fit = Fit::new(&trial, ask, When::Eventually);
         let closest = || distances(&trial, &fit, ask, now).filter(|&(_, node)| node != held.node).min();
-        let destination = match Distance::to(&trial, &fit, &trial[held.node], now) {
+        let here = Distance::to(&trial, &fit, &trial[held.node], now);
+        let may_be_indefinite = held.promised || trial.forming_gang(ask).is_none();
+        let destination = match here.filter(|here| may_be_indefinite || !here.indefinite) {
             None => closest(),
             Some(here) => {
                 watch.indefinite = here.indefinite;

@@ -56,3 +56,19 @@ impl Clock {
         if self.seen == epoch { self.alarm.0.map(|time| time.max(self.not_before)) } else { Some(self.not_before) }
     }
 }
+
+/// Spaces out the searches that have failed, so that however many do, they take at most half of the rounds' budget.
+#[derive(Default)]
+pub(crate) struct Retries {
+    booked_until: Time,
+}
+
+impl Retries {
+    const PER_VISIT: Duration = Duration::from_micros(25);
+
+    /// When a search that looked at this many nodes may be made again. A cheap one is made in every round.
+    pub fn book(&mut self, visits: usize, now: Time) -> Time {
+        self.booked_until = self.booked_until.max(now) + Self::PER_VISIT * visits.try_into().unwrap_or(u32::MAX);
+        if self.booked_until > now + Clock::INTERVAL { self.booked_until } else { now }
+    }
+}

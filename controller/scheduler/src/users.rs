@@ -13,19 +13,26 @@ pub(crate) fn within_limit(ledger: &Ledger, lines: &Lines, ask: ContainerId) -> 
     let Some(used) = queue.users.get(user) else { return Ok(()) };
     let share = |resources: &Resources| resources.dominant_share(&queue.capacity);
 
+    let drawn_on = queue.guaranteed.map(|resource, amount| if used.get(resource) > 0 { amount } else { 0 });
+    let mut figures = Figures {
+        guarantee: share(&drawn_on),
+        step: share(&limit.step),
+        consumed: queue.usage.used.dominant_share(&queue.capacity),
+        active_usage: 0.0,
+        active_weight: f64::INFINITY,
+    };
+    let is_within = |figures: &Figures| share(used) <= figures.limit(limit, weight(limit, user)) + TOLERANCE;
+    // The limit is at least what these figures give, and most asks need no look at the other users.
+    if is_within(&figures) {
+        return Ok(());
+    }
     let competing = lines.in_queue(charge.queue).filter(|&line| !lines[line].dormant);
     let waiting = competing.filter_map(|line| ledger[lines.head(line)].charge.as_ref()?.user.as_ref());
     let active: Set<&Text> = waiting.chain([user]).collect();
-    let drawn_on = queue.guaranteed.map(|resource, amount| if used.get(resource) > 0 { amount } else { 0 });
-    let figures = Figures {
-        guarantee: share(&drawn_on),
-        step: share(&limit.step),
-        consumed: queue.users.values().map(share).sum(),
-        active_usage: active.iter().filter_map(|&user| queue.users.get(user)).map(share).sum(),
-        active_weight: active.iter().map(|user| weight(limit, user)).sum(),
-    };
-    let within = share(used) <= figures.limit(limit, weight(limit, user)) + TOLERANCE;
-    if within { Ok(()) } else { Err(Barred::User(charge.queue)) }
+    figures.consumed = queue.users.values().map(share).sum();
+    figures.active_usage = active.iter().filter_map(|&user| queue.users.get(user)).map(share).sum();
+    figures.active_weight = active.iter().map(|user| weight(limit, user)).sum();
+    if is_within(&figures) { Ok(()) } else { Err(Barred::User(charge.queue)) }
 }
 
 struct Figures {

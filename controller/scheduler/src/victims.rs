@@ -1,13 +1,14 @@
 //! Who may be evicted for a claim, and which of them cost least.
 
-use std::cmp::Reverse;
+use std::{cell::RefCell, cmp::Reverse};
 
 use rustc_hash::FxHashMap;
 use slotmap::SecondaryMap;
 
 use crate::{
-    ContainerId, Ledger, Life, Lifetime, Map, Operation, QueueId, Resources, Selector, Text, Time,
-    admission::within_guarantee, ledger::Trial,
+    Container, ContainerId, Ledger, Life, Lifetime, Map, Operation, QueueId, Resources, Selector, Text, Time,
+    admission::within_guarantee,
+    ledger::{GangId, Trial},
 };
 
 /// A disruption budget: how many of the matching pods of a namespace may be evicted now.
@@ -24,6 +25,8 @@ pub(crate) struct Shelters {
     pub budgets: FxHashMap<Text, Map<Text, Budget>>,
     /// Containers whose eviction was refused, and until when they are left alone.
     pub spared: SecondaryMap<ContainerId, Time>,
+    /// The gangs that the present claim may not take for some resources. It meets them again on each of their nodes.
+    pub refused_gangs: RefCell<crate::Set<(GangId, Resources)>>,
 }
 
 /// One claimant's search for victims.
@@ -87,10 +90,22 @@ impl Hunt<'_> {
             if taken.contains(&id) || !ledger[id].size().overlaps(&missing) {
                 continue;
             }
+            let gang = ledger[id].gang().map(|gang| (gang, shortfall.map(|_, _| 1)));
+            if gang.as_ref().is_some_and(|gang| self.shelters.refused_gangs.borrow().contains(gang)) {
+                continue;
+            }
             let unit = whole_gang(ledger, id);
-            if self.may_take(ledger, &unit, &taken, shortfall, now) {
-                let frees: Resources =
-                    unit.iter().filter(|id| candidates.contains(id)).map(|&id| ledger[id].size()).sum();
+            if !self.may_take(ledger, &unit, &taken, shortfall, now) {
+                self.shelters.refused_gangs.borrow_mut().extend(gang.filter(|_| taken.is_empty()));
+            } else {
+                let is_fellow =
+                    |other: &&Container| other.life() == Some(Life::Running) && other.gang() == ledger[id].gang();
+                let frees: Resources = match gang {
+                    Some(_) => {
+                        candidates.iter().map(|&other| &ledger[other]).filter(is_fellow).map(Container::size).sum()
+                    }
+                    None => ledger[id].size().clone(),
+                };
                 missing = missing.beyond(&frees);
                 taken.extend(&unit);
                 units.push((unit, frees));

@@ -155,7 +155,7 @@ impl Ledger {
         self.containers.iter()
     }
 
-    pub fn reservations(&self) -> impl Iterator<Item = (ContainerId, &Reservation)> {
+    pub fn reservations(&self) -> impl DoubleEndedIterator<Item = (ContainerId, &Reservation)> {
         self.reservations.iter().filter_map(|&id| Some((id, self.containers[id].reservation()?)))
     }
 

@@ -58,6 +58,8 @@ pub struct Usage {
     pub running_applications: u32,
     /// The part of `releasing` that is not worth waiting for.
     pub(crate) overdue: Resources,
+    /// The part of `used` that will not end by itself.
+    pub(crate) lasting: Resources,
     /// The part of `used` that drivers hold.
     pub(crate) drivers: Resources,
 }
@@ -75,6 +77,7 @@ impl Usage {
         self.pending += &other.pending;
         self.running_applications += other.running_applications;
         self.overdue += &other.overdue;
+        self.lasting += &other.lasting;
         self.drivers += &other.drivers;
     }
 
@@ -90,6 +93,9 @@ impl Usage {
             (State::Allocated(allocation), _) => {
                 if allocation.life != Life::Running {
                     sign.add(&mut self.releasing, size);
+                }
+                if container.is_lasting() {
+                    sign.add(&mut self.lasting, size);
                 }
                 if allocation.life == Life::Overdue {
                     sign.add(&mut self.overdue, size);
@@ -178,10 +184,18 @@ impl Ledger {
         let (above, name) = path.rsplit_once('/').map_or((None, path), |(above, name)| (Some(above), name));
         let id = self.queue_id(name).unwrap_or_else(|| {
             let name = Text::from(name);
-            let queue = Queue { name: name.clone(), parent: Some(self.root), ..Queue::default() };
+            // This is all that resolving would find, so any tenant may name a new queue without waking every line.
+            let queue = Queue {
+                name: name.clone(),
+                path: name.clone(),
+                parent: Some(self.root),
+                fault: Some(QueueFault::NotFound),
+                is_leaf: true,
+                preemptible: true,
+                ..Queue::default()
+            };
             let id = self.queues.insert(queue);
             self.queue_ids.insert(name, id);
-            self.tree_is_stale = true;
             id
         });
         if let Some(above) = above.filter(|above| above.split('/').count() < crate::MAX_DEPTH) {

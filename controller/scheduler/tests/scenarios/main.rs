@@ -6,6 +6,7 @@
 mod backfill;
 mod gangs;
 mod harness;
+mod isolation;
 mod limits;
 mod order;
 mod placement;
