@@ -55,7 +55,8 @@ async fn call(client: &Client, write: &Write, deadline: Duration) -> anyhow::Res
         return Ok(Outcome::Done(object.transpose()?));
     }
     let message = serde_json::from_slice::<Status>(&body).map_or_else(|_| status.to_string(), |status| status.message);
-    anyhow::ensure!(status.is_client_error(), "{message}");
+    // Admission comes before storage, so a webhook that could not be called is a definite no.
+    anyhow::ensure!(status.is_client_error() || message.contains("failed calling webhook"), "{message}");
     Ok(Outcome::Refused { code: status.as_u16(), message })
 }
 

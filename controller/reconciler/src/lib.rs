@@ -155,7 +155,7 @@ impl Reconciler {
         }
         match flight.subject {
             Subject::Pod(uid) => self.settle_pod(uid, &flight, &outcome, failures),
-            Subject::NewPod(uid, index) => self.settle_new_pod(uid, index, &outcome),
+            Subject::NewPod(_, uid, index) => self.settle_new_pod(uid, index, &outcome),
             _ => {}
         }
         if let Outcome::Done(Some(object)) = outcome {
@@ -173,6 +173,8 @@ impl Reconciler {
         if self.lists.may_place() {
             let limit = DECISIONS_AHEAD.saturating_sub(self.outbox.promises_waiting());
             self.has_more_to_decide = self.scheduler.schedule(now, limit);
+        } else if self.is_listed() {
+            self.scheduler.tidy(now);
         }
         while let Some(decision) = self.scheduler.poll_decision() {
             self.carry_out(decision);
@@ -193,7 +195,7 @@ impl Reconciler {
             let plan = match (unsettled, &subject) {
                 (Some(target), _) => Some(Plan { target, action: Action::Read, body: Value::Null }),
                 (_, Subject::Pod(uid)) => self.plan_pod(*uid, lane),
-                (_, Subject::NewPod(uid, index)) => self.plan_new_pod(*uid, *index),
+                (_, Subject::NewPod(_, uid, index)) => self.plan_new_pod(*uid, *index),
                 (_, Subject::Request(uid)) => self.plan_request(*uid),
                 (_, Subject::Queue(name)) => self.plan_queue(name),
                 (_, Subject::Node(name)) => self.plan_node(name),

@@ -91,8 +91,12 @@ impl Reconciler {
             return;
         }
         self.lists.is_active = true;
+        self.outbox.open();
         self.restore_holds();
-        self.refresh_all_requests();
+        self.publish_all_nodes();
+        self.publish_all_reservations();
+        self.queues.names().for_each(|name| self.outbox.want(crate::Subject::Queue(name.clone()), crate::Lane::Status));
+        self.refresh_requests_in(None);
         self.refresh_all_pods();
         self.refresh_due();
         self.scheduler.finish_gangs(self.now);

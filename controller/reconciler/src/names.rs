@@ -9,6 +9,10 @@ use tallyard_scheduler::{Labels, Resource, Resources, Set, Text};
 
 use crate::api::Strings;
 
+/// Tenants may make up names of resources. Beyond this many, those that no node has count as one that none has.
+const MOST_RESOURCES: usize = 1000;
+const UNKNOWN_RESOURCE: &str = "tallyard.dev/unknown-resource";
+
 pub struct Names {
     texts: FxHashSet<Text>,
     labels: FxHashSet<Labels>,
@@ -55,6 +59,10 @@ impl Names {
         Resource::new(number as u32, name.contains('/'))
     }
 
+    fn has_room_for(&self, name: &str) -> bool {
+        self.resources.len() < MOST_RESOURCES || self.resources.contains(name)
+    }
+
     pub fn name_of(&self, resource: Resource) -> &str {
         &self.resources[resource.number() as usize]
     }
@@ -62,6 +70,9 @@ impl Names {
     /// Reads what a user wrote. The error names the resource.
     pub fn read(&mut self, quantities: &Quantities) -> Result<Resources, String> {
         let read = quantities.iter().map(|(name, quantity)| {
+            if !self.has_room_for(name) {
+                return Err(format!("no node has {name}"));
+            }
             Ok((self.resource(name), quantity.amount(name).map_err(|error| format!("{name}: {error}"))?))
         });
         read.collect()
@@ -69,6 +80,14 @@ impl Names {
 
     /// Reads what the API server has checked. It caps what is too large, as the API server does.
     pub fn amounts(&mut self, quantities: &Quantities) -> Resources {
+        let amounts = quantities.iter().map(|(name, quantity)| {
+            (self.resource(if self.has_room_for(name) { name } else { UNKNOWN_RESOURCE }), capped(name, quantity))
+        });
+        amounts.collect()
+    }
+
+    /// Like [`Self::amounts`], for a node, whose resources always get their own names.
+    pub fn capacity(&mut self, quantities: &Quantities) -> Resources {
         quantities.iter().map(|(name, quantity)| (self.resource(name), capped(name, quantity))).collect()
     }
 

@@ -76,7 +76,7 @@ impl Reconciler {
             });
             let spec = NodeSpec {
                 taints: taints.collect(),
-                capacity: names.amounts(&node.status.allocatable),
+                capacity: names.capacity(&node.status.allocatable),
                 labels: names.labels(&node.metadata.labels),
                 cordoned: node.spec.unschedulable,
                 silent: silent.is_some(),
@@ -113,8 +113,7 @@ impl Reconciler {
                 stored_holds: status.unconfirmed_releases,
             })
         });
-        let lacks_holds = own.as_ref().is_none_or(|own| !own.published.has_status())
-            && self.pods_on(name).into_iter().any(|uid| self.stored_hold(uid).is_some());
+        let lacks_holds = own.as_ref().is_none_or(|own| !own.published.has_status()) && self.has_holds(name);
         self.nodes.0.entry(name.clone()).or_default().own = own;
         self.refresh_node(name);
         self.outbox.want(Subject::Node(name.clone()), if lacks_holds { Lane::Promise } else { Lane::Status });
@@ -166,6 +165,17 @@ impl Reconciler {
             self.pods_on(name).into_iter().for_each(|uid| self.agenda.add(Subject::Pod(uid)));
             self.outbox.want(Subject::Node(name.clone()), Lane::Status);
         }
+    }
+
+    pub(crate) fn publish_all_nodes(&mut self) {
+        for name in self.nodes.0.keys() {
+            self.outbox
+                .want(Subject::Node(name.clone()), if self.has_holds(name) { Lane::Promise } else { Lane::Status });
+        }
+    }
+
+    fn has_holds(&self, name: &str) -> bool {
+        self.pods_on(name).into_iter().any(|uid| self.stored_hold(uid).is_some())
     }
 
     pub(crate) fn plan_node(&self, name: &Text) -> Option<Plan> {

@@ -4,7 +4,8 @@
 //! then, so changes coalesce. One write is in flight for a subject at a time.
 
 use std::{
-    collections::{BTreeSet, VecDeque},
+    collections::{BTreeMap, BTreeSet, VecDeque},
+    ops::Bound::{Excluded, Unbounded},
     time::Duration,
 };
 
@@ -15,6 +16,9 @@ use crate::api::{Action, Outcome, Target, Uid, WriteId};
 
 /// Enough to keep an API server busy, and few enough for its fair queueing.
 const PROMISES_IN_FLIGHT: usize = 48;
+/// New pods have slots of their own, and one namespace, whose webhooks may hang, gets only some of them.
+const CREATIONS_IN_FLIGHT: usize = 48;
+const CREATIONS_IN_A_NAMESPACE: usize = 16;
 const STATUS_IN_FLIGHT: usize = 4;
 /// While the promises' lane is full, status goes this slowly. It never stops.
 const STATUS_PAUSE_UNDER_LOAD: Duration = Duration::from_millis(50);
@@ -24,8 +28,8 @@ const LONGEST_BACKOFF: Duration = Duration::from_secs(15);
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(crate) enum Subject {
     Pod(Uid),
-    /// The pod that a request is to get for an index.
-    NewPod(Uid, u32),
+    /// The pod that a request in a namespace is to get for an index.
+    NewPod(Text, Uid, u32),
     Request(Uid),
     Queue(Text),
     Node(Text),
@@ -53,7 +57,13 @@ pub(crate) struct Flight {
 #[derive(Default)]
 pub(crate) struct Outbox {
     entries: FxHashMap<Subject, Entry>,
+    /// A standby writes nothing, so it lists nothing.
+    is_open: bool,
     promises: VecDeque<Subject>,
+    /// The namespaces with new pods to create, served in turn.
+    creations: BTreeMap<Text, VecDeque<Subject>>,
+    last_creator: Text,
+    creating: FxHashMap<Text, usize>,
     /// One line for each kind of subject, served in turn, so that thousands of nodes do not hold up one queue.
     status: [VecDeque<Subject>; 6],
     next_status_line: usize,
@@ -76,7 +86,14 @@ struct Entry {
 }
 
 impl Outbox {
+    pub fn open(&mut self) {
+        self.is_open = true;
+    }
+
     pub fn want(&mut self, subject: Subject, lane: Lane) {
+        if !self.is_open {
+            return;
+        }
         let entry = self.entries.entry(subject.clone()).or_default();
         if entry.wanted.is_some_and(|wanted| wanted <= lane) {
             return;
@@ -116,7 +133,7 @@ impl Outbox {
 
     pub fn launch(&mut self, subject: Subject, lane: Lane, action: Action, target: Target, now: Time) -> WriteId {
         self.entries.entry(subject.clone()).or_default().is_busy = true;
-        self.in_flight[lane as usize] += 1;
+        *self.slots(&subject, lane) += 1;
         if lane == Lane::Status && self.is_under_load() {
             self.status_not_before = now + STATUS_PAUSE_UNDER_LOAD;
         }
@@ -135,7 +152,8 @@ impl Outbox {
         now: Time,
     ) -> Option<(Flight, u32)> {
         let flight = self.flights.remove(&id)?;
-        self.in_flight[flight.lane as usize] -= 1;
+        *self.slots(&flight.subject, flight.lane) -= 1;
+        self.creating.retain(|_, in_flight| *in_flight > 0);
         let entry = self.entries.entry(flight.subject.clone()).or_default();
         let is_unsettled = match outcome {
             Outcome::Refused { code, .. } => *code == 409 || (flight.action == Action::Read && *code != 404),
@@ -189,8 +207,32 @@ impl Outbox {
         self.flights.len()
     }
 
+    fn slots(&mut self, subject: &Subject, lane: Lane) -> &mut usize {
+        match subject {
+            Subject::NewPod(namespace, ..) => self.creating.entry(namespace.clone()).or_default(),
+            _ => &mut self.in_flight[lane as usize],
+        }
+    }
+
+    fn pop_creation(&mut self) -> Option<Subject> {
+        if self.creating.values().sum::<usize>() >= CREATIONS_IN_FLIGHT {
+            return None;
+        }
+        let after = self.creations.range::<Text, _>((Excluded(&self.last_creator), Unbounded));
+        let mut in_turn = after.chain(&self.creations).map(|(namespace, _)| namespace);
+        let has_slot =
+            |namespace: &&Text| self.creating.get(*namespace).is_none_or(|&used| used < CREATIONS_IN_A_NAMESPACE);
+        self.last_creator = in_turn.find(has_slot)?.clone();
+        let line = self.creations.get_mut(&self.last_creator)?;
+        let subject = line.pop_front();
+        if line.is_empty() {
+            self.creations.remove(&self.last_creator);
+        }
+        subject
+    }
+
     fn is_under_load(&self) -> bool {
-        self.in_flight[Lane::Promise as usize] >= PROMISES_IN_FLIGHT / 2
+        self.in_flight[Lane::Promise as usize] + self.creating.values().sum::<usize>() >= PROMISES_IN_FLIGHT / 2
     }
 
     fn has_room_for_status(&self) -> bool {
@@ -201,6 +243,9 @@ impl Outbox {
         if self.in_flight[Lane::Promise as usize] < PROMISES_IN_FLIGHT
             && let Some(subject) = self.promises.pop_front()
         {
+            return Some((subject, Lane::Promise));
+        }
+        if let Some(subject) = self.pop_creation() {
             return Some((subject, Lane::Promise));
         }
         if !self.has_room_for_status() || now < self.status_not_before {
@@ -224,9 +269,10 @@ impl Outbox {
 
     fn line(&mut self, subject: &Subject, lane: Lane) -> &mut VecDeque<Subject> {
         match (lane, subject) {
+            (_, Subject::NewPod(namespace, ..)) => self.creations.entry(namespace.clone()).or_default(),
             (Lane::Promise, _) => &mut self.promises,
             (_, Subject::Pod(_)) => &mut self.status[0],
-            (_, Subject::Request(_) | Subject::NewPod(..)) => &mut self.status[1],
+            (_, Subject::Request(_)) => &mut self.status[1],
             (_, Subject::Queue(_)) => &mut self.status[2],
             (_, Subject::Node(_)) => &mut self.status[3],
             (_, Subject::Reservation(_)) => &mut self.status[4],

@@ -21,6 +21,9 @@ use crate::{
     status::{self, Published},
 };
 
+/// A DNS name, a slash and 63 characters.
+const LONGEST_RESOURCE_NAME: usize = 317;
+
 #[derive(Default)]
 pub(crate) struct Queues {
     objects: FxHashMap<Text, Queue>,
@@ -36,6 +39,10 @@ struct Queue {
 }
 
 impl Queues {
+    pub fn names(&self) -> impl Iterator<Item = &Text> {
+        self.objects.keys().sorted()
+    }
+
     pub fn default_for(&self, namespace: &str, names: &mut Names) -> Text {
         self.defaults.get(namespace).cloned().unwrap_or_else(|| names.text(keys::DEFAULT_QUEUE))
     }
@@ -76,7 +83,7 @@ impl Reconciler {
             queue.map(|queue| (queue.parent.clone(), queue.node_selector.clone())).unwrap_or_default()
         };
         if position(old.as_ref()) != position(self.queues.objects.get(name)) {
-            self.refresh_all_requests();
+            self.refresh_requests_in(None);
         }
     }
 
@@ -89,8 +96,9 @@ impl Reconciler {
             None => self.queues.defaults.remove(name),
         };
         if old != default {
-            self.refresh_all_requests();
-            self.waiting.pods().for_each(|uid| self.agenda.add(Subject::Pod(uid)));
+            self.refresh_requests_in(Some(name));
+            let inside = self.waiting.pods().filter(|&uid| self.pods[uid].facts.namespace == *name);
+            inside.for_each(|uid| self.agenda.add(Subject::Pod(uid)));
         }
     }
 
@@ -205,8 +213,8 @@ fn limits(names: &mut Names, stated: &BTreeMap<String, QuantityOrShare>) -> Resu
 /// A limit on a misspelt resource would limit nothing.
 pub(crate) fn is_resource_name(name: &str) -> bool {
     matches!(name, "cpu" | "memory" | "ephemeral-storage" | "pods")
-        || name.starts_with("hugepages-")
-        || name.contains('/')
+        || (name.starts_with("hugepages-") && name.len() <= 63)
+        || (name.contains('/') && name.len() <= LONGEST_RESOURCE_NAME)
 }
 
 pub(crate) fn not_a_resource(name: &str) -> String {

@@ -83,6 +83,10 @@ impl Reconciler {
         self.scheduler.restore_reservations(&stored, self.now);
     }
 
+    pub(crate) fn publish_all_reservations(&mut self) {
+        self.reservations.objects.keys().for_each(|&pod| self.outbox.want(Subject::Reservation(pod), Lane::Status));
+    }
+
     /// The reservation of this pod's ask may have changed.
     pub(crate) fn note_reservation(&mut self, pod: Uid) {
         let is_reserved =

@@ -186,7 +186,8 @@ impl<T> Default for Checked<T> {
 
 impl<'de, T: DeserializeOwned> Deserialize<'de> for Checked<T> {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        let value = serde_json::Value::deserialize(deserializer)?;
-        Ok(Self(T::deserialize(value).map_err(|error| error.to_string())))
+        // Skipping over JSON works at any depth. Parsing it does not, and a template may be nested as deep as it likes.
+        let text = Box::<serde_json::value::RawValue>::deserialize(deserializer)?;
+        Ok(Self(serde_json::from_str(text.get()).map_err(|error| error.to_string())))
     }
 }

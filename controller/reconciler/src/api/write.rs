@@ -73,4 +73,12 @@ impl Outcome {
             _ => None,
         }
     }
+
+    /// Like [`Self::rejection`], and also a webhook that is down, which the owner of a waiting pod needs to hear of.
+    pub(crate) fn obstacle(&self) -> Option<&str> {
+        match self {
+            Self::Refused { code: 500, message } => Some(message),
+            other => other.rejection(),
+        }
+    }
 }

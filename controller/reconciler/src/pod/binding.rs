@@ -20,6 +20,7 @@ use crate::{
 
 /// How long a placed pod waits for its volumes before it chooses again.
 const VOLUME_PATIENCE: Duration = Duration::from_secs(600);
+const PAUSE_AFTER_VOLUME_FAILURE: Duration = Duration::from_secs(2);
 const PAUSE_AFTER_REFUSAL: Duration = Duration::from_secs(10);
 
 pub(crate) struct Binding {
@@ -99,11 +100,24 @@ impl Reconciler {
                 node,
                 &mut binding.selected_claims,
             ) {
-                Progress::Done => binding.sent = Some(Sent { version: pod.facts.version, open: 0, is_done: false }),
-                Progress::Failed => return self.choose_again(uid),
-                _ if self.now >= binding.since + VOLUME_PATIENCE => return self.choose_again(uid),
+                Progress::Done => {
+                    binding.sent = Some(Sent { version: pod.facts.version, open: 0, is_done: false });
+                    pod.hindrance = None;
+                }
+                progress if matches!(progress, Progress::Failed) || self.now >= binding.since + VOLUME_PATIENCE => {
+                    let message =
+                        format!("its volumes could not be had on node {}, so it will choose again", node.name);
+                    pod.hindrance = Some(Box::new(Reason::new("VolumeNotReady", message)));
+                    pod.barred_until = self.now + PAUSE_AFTER_VOLUME_FAILURE;
+                    super::note_refusal(&mut pod.refusing_nodes, &node.name);
+                    return self.choose_again(uid);
+                }
                 Progress::Write(plan) => return Some(plan),
-                Progress::Wait => {
+                Progress::Wait | Progress::Failed => {
+                    let message =
+                        format!("it has a place on node {}, and waits for its volumes to be made or bound", node.name);
+                    pod.hindrance = Some(Box::new(Reason::new("VolumeNotReady", message)));
+                    self.waiting.set(uid, true, self.now);
                     self.agenda.add_at(Subject::Pod(uid), binding.since + VOLUME_PATIENCE);
                     return None;
                 }
@@ -131,7 +145,7 @@ impl Reconciler {
             Outcome::Unanswered | Outcome::Refused { code: 404 | 409, .. } => {}
             Outcome::Refused { .. } => sent.open = sent.open.saturating_sub(1),
         }
-        if let Some(message) = outcome.rejection() {
+        if let Some(message) = outcome.obstacle() {
             pod.hindrance = Some(Box::new(Reason::new("BindingRefused", message)));
             pod.barred_until = self.now + PAUSE_AFTER_REFUSAL * failures.min(6);
             self.refresh_pod(uid);

@@ -75,6 +75,11 @@ pub(crate) enum Exit {
     Evicted,
 }
 
+/// Another scheduler's pod is of no concern until it has a node.
+pub(super) fn may_matter(Pod { metadata, spec, .. }: &Pod) -> bool {
+    !spec.node_name.is_empty() || spec.scheduler_name == keys::SCHEDULER_NAME || !metadata.finalizers.is_empty()
+}
+
 impl Facts {
     pub fn new(pod: &Pod, names: &mut Names, scheduler: &mut Scheduler) -> Self {
         let Pod { metadata: meta, spec, status } = pod;

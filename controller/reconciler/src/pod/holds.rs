@@ -22,6 +22,9 @@ use crate::{
 const MARGIN: Duration = Duration::from_secs(10);
 const LONGEST: Duration = Duration::from_secs(600);
 
+/// A node's status must have room for a hold on each of its pods. A larger one is stored without some of its parts.
+const LARGEST_STORED: usize = 8 * 1024;
+
 pub(super) struct Hold {
     pod: serde_json::Value,
     /// None while the node is not Ready.
@@ -100,7 +103,15 @@ impl Reconciler {
     pub(crate) fn stored_hold(&self, uid: Uid) -> Option<UnconfirmedRelease> {
         let hold = self.pods.get(uid)?.hold.as_ref()?;
         let seconds = hold.left.as_secs_f64().ceil() as u32;
-        Some(UnconfirmedRelease { pod: hold.pod.clone(), until: hold.until.map(api::timestamp), seconds })
+        let mut pod = hold.pod.clone();
+        for part in ["/spec/affinity", "/spec/volumes", "/metadata/labels", "/spec/containers/0/ports"] {
+            if pod.to_string().len() <= LARGEST_STORED {
+                break;
+            }
+            let (parent, field) = part.rsplit_once('/')?;
+            pod.pointer_mut(parent).and_then(|parent| parent.as_object_mut()?.remove(field));
+        }
+        Some(UnconfirmedRelease { pod, until: hold.until.map(api::timestamp), seconds })
     }
 
     /// Runs the hold's clock, which counts only while the node is Ready. Returns whether the hold goes on.

@@ -15,7 +15,9 @@ use std::time::Duration;
 
 use serde_json::{Value, json};
 use slotmap::SecondaryMap;
-use tallyard_scheduler::{Arrival, Ask, ContainerId, Life, Map, Shape, Text, Time};
+use tallyard_scheduler::{
+    Arrival, Ask, ContainerId, Life, Map, NodeAffinity, NodeTerm, Preference, Shape, Test, Text, Time,
+};
 
 pub(crate) use self::stopping::Cause;
 use self::{binding::Binding, facts::Facts, holds::Hold, resizing::Resizing, stopping::Stop};
@@ -29,6 +31,9 @@ use crate::{
 
 /// How long past its grace period a pod may take to end before it is reported, and no one waits for it.
 const OVERDUE_AFTER: Duration = Duration::from_secs(30);
+
+/// More than a pod's own preferences can add up to in practice.
+const AVOIDANCE_WEIGHT: u32 = 10_000;
 
 #[derive(Default)]
 pub(crate) struct Pods {
@@ -59,6 +64,8 @@ pub(crate) struct Pod {
     quiet_until: Time,
     /// It is no ask until this time, since its Binding was refused.
     barred_until: Time,
+    /// The nodes where its volumes could not be had.
+    refusing_nodes: Vec<Text>,
 }
 
 pub(crate) enum Place {
@@ -109,7 +116,9 @@ impl std::ops::IndexMut<Uid> for Pods {
 impl Pod {
     /// Whether it is Tallyard's to place and has no node yet.
     pub fn waits(&self) -> bool {
-        self.is_unbound() && !matches!(self.place, Place::Binding(..))
+        self.is_unbound()
+            && !self.may_be_bound()
+            && (self.hindrance.is_some() || !matches!(self.place, Place::Binding(..)))
     }
 
     pub fn write(&self, uid: Uid, action: Action, mut body: Value) -> Plan {
@@ -149,7 +158,7 @@ impl Reconciler {
                     return;
                 }
             }
-            None if list.is_none() => return,
+            None if list.is_none() || !facts::may_matter(object) => return,
             None => {}
         }
         let facts = Facts::new(object, &mut self.names, &mut self.scheduler);
@@ -284,6 +293,7 @@ impl Reconciler {
                     list,
                     quiet_until: Time(0),
                     barred_until: Time(0),
+                    refusing_nodes: Vec::new(),
                     facts,
                 };
                 self.pods.pods.insert(uid, Box::new(pod));
@@ -435,6 +445,14 @@ impl Reconciler {
             kind: tallyard_scheduler::Kind::Container,
         };
         self.adapt_to_request(uid, &mut ask);
+        let pod = &self.pods[uid];
+        let avoided = [&pod.refusing_nodes, self.nodes_refusing_request(uid)].concat();
+        if pod.facts.node.is_none() && !avoided.is_empty() {
+            let others = NodeAffinity(vec![NodeTerm { name: vec![Test::NotIn(avoided)], ..NodeTerm::default() }]);
+            let mut shape = Shape::clone(&ask.shape);
+            shape.preferences.push(Preference::Node(others, AVOIDANCE_WEIGHT));
+            ask.shape = self.scheduler.shape(shape);
+        }
         Ok(ask)
     }
 }
@@ -448,4 +466,11 @@ fn account(ask: &Ask) -> Option<(Option<&str>, &Text, bool, Option<&Text>)> {
         tenant.driver,
         tenant.gang.as_ref().map(|gang| &gang.name),
     ))
+}
+
+/// Puts a node first among the few that were the last to refuse.
+pub(crate) fn note_refusal(nodes: &mut Vec<Text>, node: &Text) {
+    nodes.retain(|other| other != node);
+    nodes.insert(0, node.clone());
+    nodes.truncate(8);
 }

@@ -18,6 +18,8 @@ use crate::{
 };
 
 pub(crate) const HOSTNAME: &str = "kubernetes.io/hostname";
+/// The most pod affinity, anti-affinity and spread terms of one pod. Each is a count kept over all pods.
+const MOST_TERMS: usize = 128;
 /// Weak, so that any preference that the pod states outweighs it.
 const REPLICA_SPREAD_WEIGHT: u32 = 1;
 
@@ -31,10 +33,10 @@ pub(super) fn of(pod: &Pod, names: &mut Names, grace: Duration, is_ours: bool) -
         resources: size::effective(pod, names),
         lifetime: lifetime(pod, grace),
         ports: ports(spec, names),
-        anti_affinity: required_apart.flatten().map(|term| pod_term(term, meta, names)).collect(),
+        anti_affinity: required_apart.flatten().take(MOST_TERMS).map(|term| pod_term(term, meta, names)).collect(),
         ..Shape::default()
     };
-    if !is_ours {
+    if !is_ours || term_count(spec) > MOST_TERMS {
         return shape;
     }
     shape.tolerations = spec.tolerations.iter().filter_map(|stated| toleration(stated, names)).collect();
@@ -87,9 +89,30 @@ pub(super) fn unsupported(spec: &Spec) -> Option<&'static str> {
         Some("Tallyard does not read Kubernetes' own pod groups; use the label tallyard.dev/min-count")
     } else if spec.volumes.iter().any(|volume| volume.inline_disk.is_some()) {
         Some("Tallyard does not place disks that are named in the pod itself; use a PersistentVolumeClaim")
+    } else if term_count(spec) > MOST_TERMS {
+        Some("it has more than 128 pod affinity, anti-affinity and topology spread terms")
     } else {
         None
     }
+}
+
+fn term_count(spec: &Spec) -> usize {
+    fn count<Hard, Soft>(hard: &Option<Vec<Hard>>, soft: &Option<Vec<Soft>>) -> usize {
+        hard.iter().flatten().count() + soft.iter().flatten().count()
+    }
+    let near = spec.affinity.iter().flat_map(|affinity| &affinity.pod_affinity).map(|near| {
+        count(
+            &near.required_during_scheduling_ignored_during_execution,
+            &near.preferred_during_scheduling_ignored_during_execution,
+        )
+    });
+    let apart = spec.affinity.iter().flat_map(|affinity| &affinity.pod_anti_affinity).map(|apart| {
+        count(
+            &apart.required_during_scheduling_ignored_during_execution,
+            &apart.preferred_during_scheduling_ignored_during_execution,
+        )
+    });
+    near.chain(apart).sum::<usize>() + spec.topology_spread_constraints.len()
 }
 
 pub(super) fn is_mirror(meta: &Meta) -> bool {

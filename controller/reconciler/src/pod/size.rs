@@ -1,6 +1,6 @@
 //! How large a pod is, counted as the kubelet counts it.
 
-use tallyard_crds::keys;
+use tallyard_crds::{keys, quantity::MAX_AMOUNT};
 use tallyard_scheduler::{Footprint, Resource, Resources, Text};
 
 use crate::{
@@ -27,7 +27,7 @@ pub(crate) struct Sizes {
 /// The effective request, and a place for the pod.
 pub(super) fn effective(pod: &Pod, names: &mut Names) -> Resources {
     let first = pod.spec.containers.first().map(|first| held(pod, first, names)).unwrap_or_default();
-    beside_the_first(pod, names).with(&first)
+    capped(&beside_the_first(pod, names).with(&first))
 }
 
 pub(crate) fn resizable(resources: &Resources) -> Resources {
@@ -76,7 +76,12 @@ fn beside_the_first(pod: &Pod, names: &mut Names) -> Footprint {
     floor = floor.max(&names.amounts(&pod.spec.resources.requests));
     let mut overhead = names.amounts(&pod.spec.overhead);
     overhead.set(Resource::PODS, 1);
-    Footprint { rest: rest.plus(&overhead), floor: floor.plus(&overhead) }
+    Footprint { rest: capped(&rest.plus(&overhead)), floor: capped(&floor.plus(&overhead)) }
+}
+
+/// The API server caps each container's request, but not their sum.
+fn capped(size: &Resources) -> Resources {
+    size.map(|_, amount| amount.min(MAX_AMOUNT))
 }
 
 /// The largest of what a container asks for, is admitted with and runs with. What can never be granted does not count.

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use serde_json::json;
 use tallyard_crds::keys;
-use tallyard_scheduler::{Ask, Gang, NodeAffinity, NodeTerm, Preference, Resources, Shape, Test};
+use tallyard_scheduler::{Ask, Gang, Resources, Text};
 
 use super::{Request, record::Ending, sequence, template::cpu_and_memory};
 use crate::{
@@ -17,10 +17,6 @@ use crate::{
         size::{Sizes, resizable},
     },
 };
-
-const NODES_AVOIDED: usize = 8;
-/// More than a pod's own preferences can add up to in practice.
-const AVOIDANCE_WEIGHT: u32 = 10_000;
 
 /// Where a container stands whose end has not been noted.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -124,7 +120,7 @@ impl Reconciler {
     }
 
     /// Gives a member's ask its request's place in line, gang and history.
-    pub(crate) fn adapt_to_request(&mut self, uid: Uid, ask: &mut Ask) {
+    pub(crate) fn adapt_to_request(&self, uid: Uid, ask: &mut Ask) {
         let pod = &self.pods[uid];
         let (Some(membership), Some(request)) = (&pod.facts.membership, self.request_of(uid)) else { return };
         ask.arrival = tallyard_scheduler::Arrival {
@@ -137,12 +133,10 @@ impl Reconciler {
             tenant.gang = (minimum > 1).then(|| Gang { name: request.id.clone(), minimum });
             tenant.started = request.done.total() > 0;
         }
-        if pod.facts.node.is_none() && !request.refusing_nodes.is_empty() {
-            let others = NodeTerm { name: vec![Test::NotIn(request.refusing_nodes.clone())], ..NodeTerm::default() };
-            let mut shape = Shape::clone(&ask.shape);
-            shape.preferences.push(Preference::Node(NodeAffinity(vec![others]), AVOIDANCE_WEIGHT));
-            ask.shape = self.scheduler.shape(shape);
-        }
+    }
+
+    pub(crate) fn nodes_refusing_request(&self, uid: Uid) -> &[Text] {
+        self.request_of(uid).map_or(&[], |request| &request.refusing_nodes)
     }
 
     /// The size that a member's request wants for it, unless that is the size it was born with and still has.
@@ -196,9 +190,7 @@ impl Reconciler {
         if let Some(ending) = ending.filter(|_| !is_past) {
             request.note(index, attempt, ending, uid);
             if let (Ending::Refused, Some(node)) = (ending, &pod.facts.node) {
-                request.refusing_nodes.retain(|other| other != node);
-                request.refusing_nodes.insert(0, node.clone());
-                request.refusing_nodes.truncate(NODES_AVOIDED);
+                crate::pod::note_refusal(&mut request.refusing_nodes, node);
                 request.paused_until = self.now + Duration::from_secs(1 << request.record.refusals(index));
             } else if request.refusal.is_some() {
                 // A quota may have room now.

@@ -152,7 +152,7 @@ impl Request {
 
     fn note(&mut self, index: u32, attempt: u32, ending: Ending, pod: Uid) {
         self.record.note(index, attempt, ending);
-        self.done = self.record.done();
+        self.done += self.record.done_among(index..index + 1);
         self.endings.push((index, attempt, ending));
         self.unstored.insert(pod, (index, attempt));
         self.taken.insert(index..index + 1);
@@ -170,7 +170,7 @@ impl Request {
                 self.free(index);
             }
         }
-        self.done = self.record.done();
+        self.done = self.record.done_among(0..u32::MAX);
         self.creating.retain(|&index, _| self.record.attempt(index).is_some());
         let mut settled = Vec::new();
         self.unstored.retain(|&pod, &mut (index, attempt)| {
@@ -239,11 +239,11 @@ impl Reconciler {
         members.chain(request.unstored.keys().copied()).for_each(|pod| self.agenda.add(Subject::Pod(pod)));
     }
 
-    /// After a change that may give requests another queue or partition.
-    pub(crate) fn refresh_all_requests(&mut self) {
-        if self.is_active() {
-            self.requests.by_uid.keys().copied().collect::<Vec<_>>().into_iter().for_each(|uid| self.revise(uid));
-        }
+    /// After a change that may give the requests of a namespace, or of all, another queue or partition.
+    pub(crate) fn refresh_requests_in(&mut self, namespace: Option<&Text>) {
+        let all = self.requests.by_uid.values().map(|request| &request.published).filter(|_| self.is_active());
+        let inside = all.filter(|request| namespace.is_none_or(|name| request.namespace == *name));
+        inside.map(|request| request.uid).collect::<Vec<_>>().into_iter().for_each(|uid| self.revise(uid));
     }
 
     pub(crate) fn refresh_request(&mut self, uid: Uid) {
@@ -271,7 +271,10 @@ impl Reconciler {
         };
         request.revision = template.revision(&request.queue, &self.queues.partition(&request.queue));
         request.may_have_outdated_pods = true;
-        request.creating.keys().for_each(|&index| self.agenda.add(Subject::NewPod(uid, index)));
+        request
+            .creating
+            .keys()
+            .for_each(|&index| self.agenda.add(Subject::NewPod(request.published.namespace.clone(), uid, index)));
         self.agenda.add(Subject::Request(uid));
     }
 }

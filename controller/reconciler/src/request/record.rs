@@ -44,6 +44,14 @@ impl Done {
     }
 }
 
+impl std::ops::AddAssign for Done {
+    fn add_assign(&mut self, more: Self) {
+        self.succeeded += more.succeeded;
+        self.failed += more.failed;
+        self.released += more.released;
+    }
+}
+
 impl Record {
     /// Skips what is not a range, since only a hand could have written that.
     pub fn read(indexes: &Indexes) -> Self {
@@ -120,9 +128,10 @@ impl Record {
         self.0.insert(index..index + 1, entry);
     }
 
-    pub fn done(&self) -> Done {
+    pub fn done_among(&self, indexes: std::ops::Range<u32>) -> Done {
         let count = |wanted: Entry| {
-            self.0.iter().filter(|(_, entry)| **entry == wanted).map(|(range, _)| range.end - range.start).sum()
+            let ranges = self.0.overlapping(&indexes).filter(|(_, entry)| **entry == wanted);
+            ranges.map(|(range, _)| range.end.min(indexes.end) - range.start.max(indexes.start)).sum()
         };
         Done { succeeded: count(Entry::Succeeded), failed: count(Entry::Failed), released: count(Entry::Released) }
     }
@@ -150,7 +159,7 @@ mod tests {
     fn a_container_fails_at_its_sixth_refusal() {
         let mut record = Record::default();
         (0..5).for_each(|attempt| record.note(3, attempt, Refused));
-        assert_eq!((record.attempt(3), record.done().failed), (Some(5), 0));
+        assert_eq!((record.attempt(3), record.done_among(0..9).failed), (Some(5), 0));
         record.note(3, 5, Refused);
         assert_eq!((record.attempt(3), record.write().failed.as_str()), (None, "3"));
     }

@@ -58,7 +58,7 @@ impl Reconciler {
             for index in free.collect::<Vec<_>>() {
                 request.taken.insert(index..index + 1);
                 request.creating.insert(index, None);
-                self.outbox.want(Subject::NewPod(uid, index), Lane::Promise);
+                self.outbox.want(Subject::NewPod(request.published.namespace.clone(), uid, index), Lane::Promise);
             }
         }
         surplus.into_iter().for_each(|pod| self.withdraw(pod));
@@ -154,7 +154,7 @@ impl Reconciler {
         let request = self.requests.by_uid.get_mut(&uid)?;
         let (template, sent) = (request.template.as_ref().ok()?, request.creating.get_mut(&index)?);
         if let Some(due) = sent.filter(|&due| self.now < due) {
-            self.agenda.add_at(Subject::NewPod(uid, index), due);
+            self.agenda.add_at(Subject::NewPod(request.published.namespace.clone(), uid, index), due);
             return None;
         }
         *sent = Some(self.now);
@@ -177,7 +177,7 @@ impl Reconciler {
 
     pub(crate) fn settle_new_pod(&mut self, uid: Uid, index: u32, outcome: &Outcome) {
         let Some(request) = self.requests.by_uid.get_mut(&uid) else { return };
-        if let Some(message) = outcome.rejection() {
+        if let Some(message) = outcome.obstacle() {
             request.creating.entry(index).and_modify(|sent| *sent = None);
             request.stop_creating();
             if self.now >= request.paused_until {
