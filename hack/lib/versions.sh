@@ -14,3 +14,7 @@ KIND_NODE_IMAGE=docker.io/kindest/node:v$KUBERNETES_VERSION@sha256:08497ee19eace
 
 # Compiles the controller on a host that is not Linux.
 RUST_IMAGE=rust:1.95-bookworm
+
+# Spark, for hack/spark, with the SHA-256 of its source package.
+PYSPARK_VERSION=4.0.1
+PYSPARK_SHA256=9d1f22d994f60369228397e3479003ffe2dd736ba79165003246ff7bd48e2c73
