@@ -22,6 +22,7 @@ mod request;
 mod reservations;
 mod selectors;
 mod status;
+mod survey;
 mod volumes;
 mod waiting;
 
@@ -39,6 +40,7 @@ pub use crate::{
     lists::Marks,
     names::{Names, rounded},
     queues::queue_spec,
+    survey::Survey,
 };
 
 /// The scheduler runs only this far ahead of the writes, so that an ask that leads the order never waits for long

@@ -4,6 +4,8 @@
 //! parked, and costs nothing until an event that could help it wakes it. Within a line, the asks of one application
 //! and priority form a *group*, so that an application changes its place without each of its asks being moved.
 
+mod outlook;
+
 use std::{cell::Cell, cmp::Reverse, collections::BTreeSet};
 
 use rustc_hash::FxHashMap;
