@@ -1,6 +1,10 @@
 //! What every verb prints with: `-o json|yaml`, tables, and colour that only a terminal gets.
 
-use std::{fmt::Display, io::Write};
+use std::{
+    fmt::Display,
+    io::Write,
+    time::{Duration, Instant},
+};
 
 use anstyle::{AnsiColor, Style};
 use clap::{Args, ValueEnum};
@@ -10,6 +14,7 @@ pub const BOLD: Style = Style::new().bold();
 pub const DIM: Style = Style::new().dimmed();
 pub const GOOD: Style = AnsiColor::Green.on_default();
 pub const WARNING: Style = AnsiColor::Yellow.on_default();
+pub const RESERVED: Style = AnsiColor::Magenta.on_default();
 pub const BAD: Style = AnsiColor::Red.on_default();
 
 /// The flag `-o`, to flatten into a verb's arguments.
@@ -57,6 +62,34 @@ pub fn warn(text: impl Display) {
 
 pub fn error(text: impl Display) {
     anstream::eprintln!("{BAD}error:{BAD:#} {}", plain(text));
+}
+
+/// Tells what a wait is for, each time that changes.
+pub struct Progress {
+    last: String,
+    changed: Instant,
+}
+
+impl Default for Progress {
+    fn default() -> Self {
+        Self { last: String::new(), changed: Instant::now() }
+    }
+}
+
+impl Progress {
+    pub fn tell(&mut self, text: String) {
+        if text != self.last {
+            note(&text);
+            *self = Self { last: text, changed: Instant::now() };
+        }
+    }
+
+    /// For a state that is not worth a word unless it lasts.
+    pub fn tell_if_slow(&mut self, text: String) {
+        if self.changed.elapsed() > Duration::from_secs(5) {
+            self.tell(text);
+        }
+    }
 }
 
 /// Text from a cluster or a file, made unable to command the terminal.
