@@ -7,8 +7,8 @@ IMAGE_REPOSITORY=localhost/tallyard
 # deploy_controller [HELM_FLAG...]
 deploy_controller() {
   local context=$CLUSTER_STATE/image tag
-  mkdir -p "$context"
-  step "Building the controller (some minutes the first time)"
+  mkdir -p "$context" "$CLUSTER_STATE/bin"
+  step "Building the controller and the plugin (some minutes the first time)"
   build_static_binary "$context/tallyard"
   # A tag that follows the content restarts the controller when it has changed, and only then.
   tag=$(cat hack/Containerfile "$context/tallyard" | digest)
@@ -16,15 +16,20 @@ deploy_controller() {
   install_chart "$tag" "$@"
 }
 
-# build_static_binary DESTINATION
+# build_static_binary DESTINATION: also installs the plugin, where hack/env's PATH finds it.
 build_static_binary() {
   local target directory=${CARGO_TARGET_DIR:-target} flags="-C target-feature=+crt-static"
   have cargo || die "cargo is not on PATH; install Rust and run this again"
   # An explicit --target keeps the flags away from procedural macros, which cannot be linked statically.
   target=$(rustc -vV | sed -n 's/^host: //p')
   if [[ $target == *-linux-* ]]; then
-    RUSTFLAGS=$flags cargo build --release --package tallyard --target "$target" --target-dir "$directory"
+    # In one build, so that the two share their dependencies.
+    RUSTFLAGS=$flags cargo build --release --package tallyard --package kubectl-tallyard \
+      --target "$target" --target-dir "$directory"
+    install -m 755 "$directory/$target/release/kubectl-tallyard" "$CLUSTER_STATE/bin"
   else
+    cargo build --release --package kubectl-tallyard --target-dir "$directory"
+    install -m 755 "$directory/release/kubectl-tallyard" "$CLUSTER_STATE/bin"
     # This host has no linker for Linux, and its container runtime does.
     target=${target%%-*}-unknown-linux-gnu directory=target/linux
     "$TALLYARD_RUNTIME" run --rm --volume "$PWD:/source" --workdir /source \
