@@ -124,3 +124,19 @@ impl<const KIND: usize> kube::Resource for Watched<KIND> {
         &mut self.meta
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use kube::api::WatchEvent;
+
+    use super::*;
+
+    #[test]
+    fn an_object_that_is_nested_too_deeply_still_comes_through_its_watch() {
+        let spec = format!("{}{}", "[".repeat(200), "]".repeat(200));
+        let event =
+            format!(r#"{{"type":"ADDED","object":{{"metadata":{{"name":"deep"}},"spec":{{"template":{spec}}}}}}}"#);
+        let event: WatchEvent<Watched<{ Kind::Request as usize }>> = serde_json::from_str(&event).unwrap();
+        assert!(matches!(event, WatchEvent::Added(deep) if deep.object.meta().name == "deep"));
+    }
+}

@@ -1,0 +1,200 @@
+//! Objects and answers that the simulated cluster does not produce, fed to the reconciler by hand.
+
+use serde_json::{Value, json};
+use tallyard_reconciler::{
+    Reconciler, Settings,
+    api::{Action, Event, Kind, Outcome, Uid, Write},
+};
+use tallyard_scheduler::{Resource, Time};
+
+struct Fed {
+    reconciler: Reconciler,
+    now: Time,
+    version: u128,
+}
+
+impl Fed {
+    /// With the queue `default` and the nodes `a` and `b`.
+    fn standby() -> Self {
+        let mut fed = Self { reconciler: Reconciler::new(Settings::default()), now: Time(1 << 40), version: 0 };
+        Kind::ALL.iter().for_each(|&kind| fed.reconciler.handle_event(Event::ListEnded(kind), fed.now));
+        fed.see(Kind::Queue, "", "default", json!({"spec": {}}));
+        for name in ["a", "b"] {
+            fed.see(Kind::Node, "", name, json!({"status": {"allocatable": {"memory": "8Gi", "pods": "110"}}}));
+        }
+        fed
+    }
+
+    fn leader() -> Self {
+        let mut fed = Self::standby();
+        fed.reconciler.lead(0);
+        fed.writes_within(1);
+        fed
+    }
+
+    fn event(
+        &mut self,
+        kind: Kind,
+        namespace: &str,
+        name: &str,
+        mut object: Value,
+    ) -> tallyard_reconciler::api::Object {
+        self.version += 1;
+        let uid = format!("{kind:?}{namespace}{name}")
+            .bytes()
+            .fold(1u128, |uid, byte| uid.wrapping_mul(131) + u128::from(byte));
+        for (field, value) in [
+            ("namespace", json!(namespace)),
+            ("name", json!(name)),
+            ("uid", json!(Uid::from_u128(uid))),
+            ("resourceVersion", json!(self.version.to_string())),
+        ] {
+            object["metadata"][field] = value;
+        }
+        kind.parse(&mut serde_json::Deserializer::from_str(&object.to_string())).unwrap()
+    }
+
+    fn see(&mut self, kind: Kind, namespace: &str, name: &str, object: Value) {
+        let object = self.event(kind, namespace, name, object);
+        self.reconciler.handle_event(Event::Seen(object), self.now);
+    }
+
+    /// Status is refused as gone, which frees its slots. No other write is answered.
+    fn writes_within(&mut self, seconds: u64) -> Vec<Write> {
+        let mut writes = Vec::new();
+        for _ in 0..seconds * 10 {
+            self.now = Time(self.now.0 + 100);
+            self.reconciler.advance(self.now);
+            while let Some(write) = self.reconciler.poll_write(self.now) {
+                if write.target.kind == Kind::LedgerNode
+                    || matches!(write.action, Action::ReplaceStatus | Action::Report)
+                {
+                    self.answer(&write, Outcome::Refused { code: 404, message: String::new() });
+                }
+                writes.push(write);
+            }
+        }
+        writes
+    }
+
+    fn answer(&mut self, write: &Write, outcome: Outcome) {
+        self.reconciler.handle_outcome(write.id, outcome, self.now);
+    }
+}
+
+fn pod(memory: &str) -> Value {
+    json!({"spec": {"schedulerName": "tallyard", "containers": [{"resources": {"requests": {"memory": memory}}}]}})
+}
+
+fn request(count: u32, min_count: u32) -> Value {
+    let template = json!({"spec": {"containers": [{"name": "main"}]}});
+    json!({"spec": {"count": count, "minCount": min_count, "resources": {"memory": "1Mi"}, "template": template}})
+}
+
+fn find<'a>(writes: &'a [Write], action: Action, name: &str) -> &'a Write {
+    writes.iter().rfind(|write| write.action == action && write.target.name.starts_with(name)).expect(name)
+}
+
+fn reason(write: &Write) -> (&str, &str) {
+    let condition = &write.body["status"]["conditions"][0];
+    (condition["reason"].as_str().unwrap(), condition["message"].as_str().unwrap())
+}
+
+#[test]
+fn a_template_that_is_nested_too_deeply_is_reported_on_its_request() {
+    let (mut fed, mut deep) = (Fed::leader(), request(1, 1));
+    deep["spec"]["template"]["spec"]["extra"] = (0..200).fold(json!(1), |inner, _| json!([inner]));
+    fed.see(Kind::Request, "one", "deep", deep);
+    let writes = fed.writes_within(1);
+    let (word, message) = reason(find(&writes, Action::ReplaceStatus, "deep"));
+    assert!(word == "InvalidSpec" && message.contains("recursion limit"), "{word}: {message}");
+}
+
+#[test]
+fn a_pod_of_many_huge_containers_counts_as_the_largest_quantity() {
+    let (mut fed, mut huge) = (Fed::leader(), pod("8Ei"));
+    huge["spec"]["containers"] = vec![huge["spec"]["containers"][0].clone(); 1000].into();
+    fed.see(Kind::Pod, "one", "huge", huge);
+    fed.writes_within(1);
+    let pending = &fed.reconciler.scheduler().ledger().queue("default").unwrap().usage.pending;
+    assert_eq!(pending.get(Resource::MEMORY), i64::MAX as u128);
+}
+
+#[test]
+fn a_pod_with_too_many_terms_waits_with_that_reason() {
+    let (mut fed, mut fussy) = (Fed::leader(), pod("1Gi"));
+    let terms: Vec<_> = (0..129).map(|number| json!({"topologyKey": format!("key-{number}")})).collect();
+    fussy["spec"]["affinity"]["podAntiAffinity"]["requiredDuringSchedulingIgnoredDuringExecution"] = terms.into();
+    fed.see(Kind::Pod, "one", "fussy", fussy);
+    assert_eq!(reason(find(&fed.writes_within(2), Action::PatchStatus, "fussy")).0, "Unsupported");
+}
+
+#[test]
+fn pods_that_hang_in_creation_hold_up_no_binding_and_no_other_namespace() {
+    let mut fed = Fed::leader();
+    fed.see(Kind::Request, "slow", "gang", request(1000, 1000));
+    fed.writes_within(1);
+    fed.see(Kind::Pod, "other", "plain", pod("1Gi"));
+    fed.see(Kind::Request, "other", "small", request(1, 1));
+    let writes = fed.writes_within(1);
+    assert_eq!(find(&writes, Action::Bind, "plain").target.namespace, "other");
+    assert_eq!(find(&writes, Action::Create, "small").target.namespace, "other");
+}
+
+#[test]
+fn a_webhook_that_is_down_shows_on_the_request() {
+    let mut fed = Fed::leader();
+    fed.see(Kind::Request, "one", "work", request(1, 1));
+    let writes = fed.writes_within(1);
+    let message = "failed calling webhook";
+    fed.answer(find(&writes, Action::Create, "work"), Outcome::Refused { code: 500, message: message.into() });
+    assert_eq!(reason(find(&fed.writes_within(3), Action::ReplaceStatus, "work")), ("PodRefused", message));
+}
+
+#[test]
+fn a_standby_collects_no_writes_for_pods_that_come_and_go() {
+    let mut fed = Fed::standby();
+    for number in 0..1000 {
+        let mut deleted = pod("1Gi");
+        deleted["metadata"]["deletionTimestamp"] = json!("2004-11-03T00:00:00Z");
+        let deleted = fed.event(Kind::Pod, "one", &format!("pod-{number}"), deleted);
+        fed.reconciler.handle_event(Event::Deleted(deleted), fed.now);
+    }
+    fed.see(Kind::Pod, "one", "next", pod("1Gi"));
+    fed.reconciler.lead(0);
+    fed.reconciler.advance(fed.now);
+    assert_eq!(fed.reconciler.scheduler().totals().placements, 1);
+}
+
+#[test]
+fn a_pod_says_that_it_waits_for_its_volume_and_leaves_a_node_that_the_provisioner_refuses() {
+    const SELECTED: &str = "volume.kubernetes.io/selected-node";
+    let (mut fed, mut user) = (Fed::leader(), pod("1Gi"));
+    let claim =
+        |annotations: Value| json!({"metadata": {"annotations": annotations}, "spec": {"storageClassName": "disk"}});
+    fed.see(
+        Kind::StorageClass,
+        "",
+        "disk",
+        json!({"provisioner": "disks", "volumeBindingMode": "WaitForFirstConsumer"}),
+    );
+    fed.see(Kind::Claim, "one", "data", claim(json!({})));
+    user["spec"]["volumes"] = json!([{"persistentVolumeClaim": {"claimName": "data"}}]);
+    fed.see(Kind::Pod, "one", "user", user);
+
+    let selection = find(&fed.writes_within(1), Action::Patch, "data").clone();
+    let selected = fed.event(Kind::Claim, "one", "data", claim(selection.body["metadata"]["annotations"].clone()));
+    fed.answer(&selection, Outcome::Done(Some(selected)));
+    let said = find(&fed.writes_within(2), Action::PatchStatus, "user").clone();
+    assert_eq!(reason(&said).0, "VolumeNotReady");
+
+    fed.see(Kind::Claim, "one", "data", claim(json!({})));
+    fed.answer(&said, Outcome::Done(None));
+    let node = |write: &Write| write.body["metadata"]["annotations"][SELECTED].clone();
+    let next = (0..50).find_map(|_| {
+        let writes = fed.writes_within(1);
+        writes.iter().for_each(|write| fed.answer(write, Outcome::Done(None)));
+        writes.into_iter().find(|write| write.action == Action::Patch)
+    });
+    assert_ne!(node(&next.unwrap()), node(&selection));
+}
