@@ -198,3 +198,18 @@ fn a_pod_says_that_it_waits_for_its_volume_and_leaves_a_node_that_the_provisione
     });
     assert_ne!(node(&next.unwrap()), node(&selection));
 }
+
+#[test]
+fn a_start_that_a_restarting_kubelet_cut_off_is_asked_for_again_and_a_bad_command_is_not() {
+    for (message, pending, failed) in [("failed to create shim task: context canceled", 1, 0), ("no such file", 0, 1)] {
+        let mut fed = Fed::leader();
+        fed.see(Kind::Request, "one", "work", request(1, 1));
+        let created = find(&fed.writes_within(1), Action::Create, "work").clone();
+        let (mut pod, state) = (created.body, json!({"terminated": {"reason": "StartError", "message": message}}));
+        pod["spec"]["nodeName"] = json!("a");
+        pod["status"] = json!({"phase": "Failed", "containerStatuses": [{"name": "main", "state": state}]});
+        fed.see(Kind::Pod, "one", &created.target.name, pod);
+        let status = find(&fed.writes_within(3), Action::ReplaceStatus, "work").body["status"].clone();
+        assert_eq!((&status["pending"], &status["failed"]), (&json!(pending), &json!(failed)));
+    }
+}

@@ -122,6 +122,8 @@ pub struct ContainerState {
 #[serde(rename_all = "camelCase", default)]
 pub struct Terminated {
     pub finished_at: Option<Timestamp>,
+    pub reason: String,
+    pub message: String,
 }
 
 impl Status {

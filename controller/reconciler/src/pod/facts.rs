@@ -8,7 +8,10 @@ use tallyard_scheduler::{KnownShape, Labels, Scheduler, Text, Time};
 use super::{shape, size::Sizes};
 use crate::{
     Names,
-    api::{self, Version, pod::Pod},
+    api::{
+        self, Version,
+        pod::{Pod, Terminated},
+    },
     request::Membership,
 };
 
@@ -69,7 +72,7 @@ pub(crate) struct End {
 pub(crate) enum Exit {
     Succeeded,
     Failed,
-    /// The kubelet did not admit it.
+    /// The kubelet did not admit it, or did not get to start it.
     Refused,
     /// The kubelet stopped it, to relieve or shut down the node.
     Evicted,
@@ -146,12 +149,17 @@ impl End {
     fn of(Pod { metadata, status, .. }: &Pod, deleted: Option<Time>) -> Option<Self> {
         let disruption = status.condition("DisruptionTarget").filter(|condition| condition.status == "True");
         let disruption = disruption.map_or("", |condition| &condition.reason);
+        // A kubelet that restarts while it starts a container fails it, though its process never ran.
+        let was_cut_off = |end: &Terminated| end.reason == "StartError" && end.message.contains("context canceled");
+        let mut ends = status.container_statuses.iter().chain(&status.init_container_statuses);
+        let never_started = ends.any(|container| container.state.terminated.as_ref().is_some_and(was_cut_off));
         let exit = match status.phase.as_str() {
             "Succeeded" | "Failed" if disruption == "TerminationByKubelet" => Exit::Evicted,
             "Succeeded" => Exit::Succeeded,
             "Failed" if status.message.starts_with("Pod was rejected") || status.reason.starts_with("OutOf") => {
                 Exit::Refused
             }
+            "Failed" if never_started => Exit::Refused,
             "Failed" => Exit::Failed,
             _ => return None,
         };
