@@ -21,7 +21,7 @@ const CREATIONS_IN_FLIGHT: usize = 48;
 const CREATIONS_IN_A_NAMESPACE: usize = 16;
 const STATUS_IN_FLIGHT: usize = 4;
 /// While the promises' lane is full, status goes this slowly. It never stops.
-const STATUS_PAUSE_UNDER_LOAD: Duration = Duration::from_millis(50);
+const STATUS_PAUSE_UNDER_LOAD: Duration = Duration::from_millis(100);
 const FIRST_BACKOFF: Duration = Duration::from_millis(50);
 const LONGEST_BACKOFF: Duration = Duration::from_secs(15);
 
