@@ -1,0 +1,37 @@
+apiVersion: tallyard.dev/v1alpha1
+kind: ContainerRequest
+metadata: {name: request-NUMBER}
+spec:
+  queue: chaos
+  count: 5
+  resources: {memory: SIZE}
+  template:
+    spec:
+      restartPolicy: OnFailure
+      volumes: [{name: log, hostPath: {path: /run/chaos}}]
+      containers:
+        - name: main
+          image: busybox:1.35
+          command: [sh, /log/run.sh, request-NUMBER]
+          env: [{name: INDEX, valueFrom: {fieldRef: {fieldPath: "metadata.labels['tallyard.dev/index']"}}}]
+          volumeMounts: [{name: log, mountPath: /log}]
+---
+apiVersion: batch/v1
+kind: Job
+metadata: {name: job-NUMBER}
+spec:
+  completionMode: Indexed
+  completions: 2
+  parallelism: 2
+  template:
+    metadata: {labels: {tallyard.dev/queue: chaos}}
+    spec:
+      schedulerName: tallyard
+      restartPolicy: OnFailure
+      volumes: [{name: log, hostPath: {path: /run/chaos}}]
+      containers:
+        - name: main
+          image: busybox:1.35
+          command: [sh, /log/run.sh, job-NUMBER]
+          resources: {requests: {memory: SIZE}}
+          volumeMounts: [{name: log, mountPath: /log}]
