@@ -100,6 +100,7 @@ pub fn seconds(text: &str) -> Result<u32, String> {
 
 /// The two largest units, as kubectl shows an age.
 pub fn span(seconds: u64) -> String {
+    let seconds = if seconds >= 3600 { seconds.next_multiple_of(60) } else { seconds };
     let words = humantime::format_duration(Duration::from_secs(seconds)).to_string();
     words.split(' ').take(2).collect::<String>().replace("days", "d").replace("day", "d")
 }

@@ -36,10 +36,8 @@ pub fn queue(name: &str, spec: Value) -> Fixture {
 pub fn pod(name: &str, queue: &str, memory: &str) -> Fixture {
     let meta = json!({"name": name, "namespace": "team", "labels": {keys::QUEUE: queue}});
     let containers = json!([{"name": "main", "resources": {"requests": {"memory": memory}}}]);
-    (
-        Kind::Pod,
-        json!({"metadata": meta, "spec": {"schedulerName": "tallyard", "restartPolicy": "Never", "containers": containers}}),
-    )
+    let spec = json!({"schedulerName": "tallyard", "restartPolicy": "Never", "containers": containers});
+    (Kind::Pod, json!({"metadata": meta, "spec": spec}))
 }
 
 /// Sets the value at a path of keys, as `spec.nodeName`.

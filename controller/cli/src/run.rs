@@ -144,6 +144,7 @@ impl Arguments {
         resources.retain(|name, quantity| quantity.amount(name) != Ok(0));
 
         let env: Vec<_> = self.env.iter().map(|(name, value)| json!({"name": name, "value": value})).collect();
+        let meta = json!({"name": self.name});
         let words = if self.command { "command" } else { "args" };
         let container = stated(json!({"name": "main", "image": self.image, words: self.arguments, "env": env}));
         let pod = json!({
@@ -153,9 +154,7 @@ impl Arguments {
             "queue": self.queue, "application": self.application, "count": count, "minCount": self.min_count,
             "resources": resources, "tags": self.tags, "avoidTags": self.avoid_tags, "template": {"spec": stated(pod)},
         }));
-        Ok(
-            json!({"apiVersion": API_VERSION, "kind": "ContainerRequest", "metadata": {"name": self.name}, "spec": spec}),
-        )
+        Ok(json!({"apiVersion": API_VERSION, "kind": "ContainerRequest", "metadata": meta, "spec": spec}))
     }
 }
 

@@ -85,7 +85,7 @@ impl<'a> Case<'a> {
             reserved: Amounts::default(),
             wanted_ahead: Amounts::default(),
         };
-        explanation.pod = Some(lead.metadata.name.clone());
+        (explanation.pod, explanation.is_increase) = (Some(lead.metadata.name.clone()), case.is_increase);
         (explanation.size, explanation.together) = (starting[0].without_pods(), starting.len());
         if explanation.reason.as_deref().is_none_or(|reason| reason != "PodRefused" && reason != "InvalidSpec") {
             let (reason, message) = reason_of(lead).unzip();
@@ -158,6 +158,8 @@ impl<'a> Case<'a> {
         }
         let bound = bounds.into_iter().collect::<Option<Vec<_>>>().and_then(|bounds| bounds.into_iter().max());
         let bound = bound.filter(|&bound| bound > self.now && !self.snapshot.forbidden.contains_key(&Kind::Pod));
+        // An increase gains nothing from the end of its own pod, which the bound may count on.
+        let bound = bound.filter(|_| !self.is_increase);
         explanation.room_within_seconds = bound.map(|bound| bound.since(self.now).as_secs() + 1);
         queue
     }

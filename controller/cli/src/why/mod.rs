@@ -60,6 +60,7 @@ pub struct Explanation {
     queue: Option<String>,
     /// Of one container, or of an increase.
     size: Amounts,
+    is_increase: bool,
     /// How many must start together.
     together: usize,
     limits: Vec<Limit>,

@@ -266,7 +266,7 @@ impl Case<'_> {
         let minutes = start.since(self.now).as_secs().saturating_sub(grace + 60) / 60;
         let edit = self.on_its_pods(move |pod| pod.spec.active_deadline_seconds = Some(60 * minutes));
         let advice = format!(
-            "If it ends within {}, say so with activeDeadlineSeconds. It may then use a node that is reserved for later.",
+            "If it ends within {}, say so with activeDeadlineSeconds. It may then use a node reserved for later.",
             span(60 * minutes)
         );
         (minutes > 0).then(|| Proposal::guess(edit, move |_| (advice, Vec::new())))

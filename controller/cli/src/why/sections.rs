@@ -63,7 +63,7 @@ impl Explanation {
         });
         if !self.size.is_empty() {
             let needs = match self.together {
-                _ if self.reason.as_deref() == Some("ResizePending") => format!("It needs {} more", self.size),
+                _ if self.is_increase => format!("It needs {} more", self.size),
                 0 | 1 => format!("It needs {}", self.size),
                 count => format!("Its gang needs {count} × {} at once", self.size),
             };
@@ -124,7 +124,7 @@ impl Explanation {
             vec![format!("node {}", one.node), format!("for {}", span(one.age_seconds)), lacks, moved]
         });
         let mut lines = table(rows, "node");
-        if !lines.is_empty() {
+        if !lines.is_empty() && !self.is_increase {
             let bound = self.room_within_seconds.map(span);
             lines.extend(
                 bound.map(|time| Line::Text(format!("Deadlines and grace periods free that room within {time}."))),

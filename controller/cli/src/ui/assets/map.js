@@ -16,16 +16,19 @@ export function drawMap(canvas, nodes, resource) {
   const width = canvas.clientWidth;
   const across = (size) => Math.max(1, Math.floor(width / size));
   let size = LARGEST_TILE;
-  while (size > SMALLEST_TILE && Math.ceil(nodes.length / across(size)) * size > (size > 28 ? TALLEST / 3 : TALLEST)) size--;
+  while (size > SMALLEST_TILE && Math.ceil(nodes.length / across(size)) * size > (size > 28 ? TALLEST / 3 : TALLEST))
+    size--;
   const columns = across(size);
   const height = Math.ceil(nodes.length / columns) * size;
   [canvas.width, canvas.height] = [width * devicePixelRatio, height * devicePixelRatio];
   canvas.style.height = `${height}px`;
 
-  const colours = Object.fromEntries(COLOURS.map((name) => {
-    canvas.style.color = `var(--${name})`;
-    return [name, getComputedStyle(canvas).color];
-  }));
+  const colours = Object.fromEntries(
+    COLOURS.map((name) => {
+      canvas.style.color = `var(--${name})`;
+      return [name, getComputedStyle(canvas).color];
+    }),
+  );
   const pen = canvas.getContext("2d");
   pen.scale(devicePixelRatio, devicePixelRatio);
   const side = size - Math.max(1, Math.round(size / 9));
