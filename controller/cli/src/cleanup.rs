@@ -38,20 +38,23 @@ pub async fn run(cluster: &Cluster, arguments: Arguments) -> Result<()> {
     pods.iter().try_for_each(|pod| output::print(format!("{pod} {done}")))
 }
 
-/// A Lease that looks expired is watched for a moment, since this machine's clock may be wrong.
+/// A Lease that looks expired or free is watched for a moment: this machine's clock may be wrong, or a successor near.
 async fn refuse_under_a_controller(cluster: &Cluster) -> Result<()> {
     let look = async || cluster.controller().await.context("cannot tell whether a controller runs (--force goes on)");
-    let Some(controller) = look().await? else { return Ok(()) };
-    let Some(holder) = &controller.holder else { return Ok(()) };
-    if !controller.is_running {
-        tokio::time::sleep(RENEWAL).await;
-        if look().await?.is_none_or(|later| later == controller) {
-            return Ok(());
-        }
+    let mut seen = look().await?;
+    if let (None, Some(namespace)) = (&seen, &cluster.controller_namespace) {
+        bail!("{namespace} has no Lease, so a controller may run elsewhere; name no namespace, or pass --force");
     }
+    if !seen.as_ref().is_some_and(|controller| controller.is_running) {
+        tokio::time::sleep(RENEWAL).await;
+        let earlier = std::mem::replace(&mut seen, look().await?);
+        seen.take_if(|later| Some(&*later) == earlier.as_ref());
+    }
+    let Some(controller) = seen else { return Ok(()) };
     bail!(
-        "a controller ({holder}) holds the Lease in {}, and removes each finalizer once it has recorded the end; \
+        "a controller ({}) holds the Lease in {}, and removes each finalizer once it has recorded the end; \
          stop it first, or pass --force",
+        controller.holder.as_deref().unwrap_or("handing over"),
         controller.namespace
     )
 }

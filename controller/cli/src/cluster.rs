@@ -45,7 +45,9 @@ pub struct Cluster {
     pub client: Client,
     pub namespace: String,
     pub address: String,
-    controller_namespace: Option<String>,
+    /// The flags that chose this cluster, quoted for a shell, each with a space before it.
+    pub flags: String,
+    pub controller_namespace: Option<String>,
 }
 
 /// What the controller's Lease says.
@@ -60,6 +62,13 @@ pub struct Controller {
 
 impl Connection {
     pub async fn open(self) -> Result<Cluster> {
+        let chosen = [
+            ("kubeconfig", self.kubeconfig.as_ref().map(|path| path.display().to_string())),
+            ("context", self.context.clone()),
+        ];
+        let quoted =
+            |(flag, value): (&str, Option<String>)| Some(format!(" --{flag} '{}'", value?.replace('\'', r"'\''")));
+        let flags = chosen.into_iter().filter_map(quoted).collect();
         let options = KubeConfigOptions { context: self.context, ..Default::default() };
         let mut config = match &self.kubeconfig {
             Some(path) => {
@@ -78,6 +87,7 @@ impl Connection {
             namespace: self.namespace.unwrap_or_else(|| config.default_namespace.clone()),
             address: config.cluster_url.to_string().trim_end_matches('/').to_owned(),
             client: Client::try_from(config)?,
+            flags,
             controller_namespace: self.controller_namespace,
         })
     }

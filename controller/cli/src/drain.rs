@@ -20,6 +20,8 @@ use crate::{
 
 /// On a tnode whose drain set the cordon, so that undoing it lifts no cordon of anyone else's.
 const CORDONED: &str = "tallyard.dev/cordoned-by-drain";
+/// On a tnode whose drain set the timeout: the one from before as JSON, so that a later drain does not inherit it.
+const FORMER_TIMEOUT: &str = "tallyard.dev/timeout-before-drain";
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -40,25 +42,39 @@ pub struct Arguments {
 pub async fn run(cluster: &Cluster, arguments: Arguments) -> Result<()> {
     let (nodes, cores) = (Api::<Node>::all(cluster.client.clone()), Api::<CoreNode>::all(cluster.client.clone()));
     let parameters = PatchParams::default();
-    let cordon = async |name: &str, is_on: bool| {
-        let patch = Patch::Merge(json!({"spec": {"unschedulable": is_on}}));
-        cores.patch(name, &parameters, &patch).await.with_context(|| format!("cannot change the cordon of {name}"))
+    let cordon = async |name: &str, is_on: bool, dry_run: bool| {
+        let (patch, parameters) =
+            (json!({"spec": {"unschedulable": is_on}}), PatchParams { dry_run, ..Default::default() });
+        let patched = cores.patch(name, &parameters, &Patch::Merge(patch)).await;
+        patched.with_context(|| format!("cannot change the cordon of {name}"))
     };
-    // A slip in one name should drain none.
+    // A slip in one name, or a missing right, should drain none.
     let mut found = Vec::new();
     for name in &arguments.node_names {
         let is_cordoned = cores.get(name).await?.spec.and_then(|spec| spec.unschedulable).unwrap_or(false);
         let node =
             nodes.get_opt(name).await?.with_context(|| format!("{name} has no tnode; is the controller running?"))?;
-        found.push((name, is_cordoned, node.annotations().contains_key(CORDONED)));
+        if !arguments.undo {
+            cordon(name, true, true).await?;
+        }
+        found.push((name, is_cordoned, node));
     }
-    for (name, is_cordoned, is_our_cordon) in found {
+    for (name, is_cordoned, node) in found {
+        let (is_our_cordon, former) =
+            (node.annotations().contains_key(CORDONED), node.annotations().get(FORMER_TIMEOUT));
         if arguments.undo {
-            if is_our_cordon {
-                cordon(name, false).await?;
-            }
-            let patch = json!({"metadata": {"annotations": {CORDONED: null}}, "spec": {"state": "Active"}});
+            // Evictions stop first, whatever becomes of the cordon.
+            let mut patch = json!({"metadata": {"annotations": {FORMER_TIMEOUT: null}}, "spec": {"state": "Active"}});
+            former
+                .into_iter()
+                .for_each(|former| patch["spec"]["drainTimeoutSeconds"] = json!(former.parse::<u32>().ok()));
             nodes.patch(name, &parameters, &Patch::Merge(patch)).await?;
+            if is_our_cordon {
+                cordon(name, false, false).await?;
+                nodes
+                    .patch(name, &parameters, &Patch::Merge(json!({"metadata": {"annotations": {CORDONED: null}}})))
+                    .await?;
+            }
             output::print(match is_cordoned && !is_our_cordon {
                 true => {
                     format!("node/{name} is not draining. It stays cordoned, since no drain of this plugin did that.")
@@ -68,12 +84,16 @@ pub async fn run(cluster: &Cluster, arguments: Arguments) -> Result<()> {
             continue;
         }
         let mut patch = json!({"spec": {"state": "Draining"}});
-        arguments.timeout.into_iter().for_each(|timeout| patch["spec"]["drainTimeoutSeconds"] = json!(timeout));
+        if let Some(timeout) = arguments.timeout {
+            let former = former.cloned().unwrap_or_else(|| json!(node.spec.drain_timeout_seconds).to_string());
+            patch["spec"]["drainTimeoutSeconds"] = json!(timeout);
+            patch["metadata"]["annotations"][FORMER_TIMEOUT] = json!(former);
+        }
         if !is_cordoned {
-            patch["metadata"] = json!({"annotations": {CORDONED: "true"}});
+            patch["metadata"]["annotations"][CORDONED] = json!("true");
         }
         let node = nodes.patch(name, &parameters, &Patch::Merge(patch)).await?;
-        cordon(name, true).await?;
+        cordon(name, true, false).await?;
         let timeout = span(node.spec.drain_timeout_seconds.unwrap_or(DEFAULT_DRAIN_TIMEOUT_SECONDS).into());
         output::print(format!("node/{name} cordoned and draining; what is left {timeout} after the start is evicted"))?;
     }

@@ -167,7 +167,8 @@ impl Elector {
             }
         }
         let marks = lease.annotations_mut().remove(HANDOVER).and_then(|marks| serde_json::from_str(&marks).ok());
-        let is_clean = marks.is_some() || (found.is_none() && !had_a_holder);
+        // A Lease that is missing may have been deleted under a leader.
+        let is_clean = marks.is_some();
         let now = Some(MicroTime(Timestamp::now()));
         lease.metadata.name = Some(NAME.into());
         lease.spec = Some(LeaseSpec {

@@ -1,6 +1,7 @@
 //! The queues of a replay, from manifests as `kubectl apply` takes them or `kubectl get` prints them.
 
 use anyhow::{Context, Result, anyhow, ensure};
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
 use serde_json::{Value, json};
 use tallyard_crds::{keys, queue};
 use tallyard_reconciler::{Names, queue_spec};
@@ -42,8 +43,21 @@ fn spec(object: &Value, names: &mut Names) -> Result<QueueSpec> {
     let mut unknown: Vec<String> = fields.filter(|field| !is_known(field)).cloned().collect();
     let mut note = |field: serde_ignored::Path| unknown.push(format!("spec.{field}"));
     let stated = if object["spec"].is_null() { &json!({}) } else { &object["spec"] };
-    let spec: queue::QueueSpec = serde_path_to_error::deserialize(serde_ignored::Deserializer::new(stated, &mut note))?;
+    let mut spec: queue::QueueSpec =
+        serde_path_to_error::deserialize(serde_ignored::Deserializer::new(stated, &mut note))?;
     ensure!(unknown.is_empty(), "a Queue has no field {}", unknown.join(", "));
     ensure!(spec.weight >= 0.0, "spec.weight is negative");
+    // A replay's namespaces have no label but their name.
+    let is_on_other_labels = |selector: &mut LabelSelector| {
+        let keys = selector.match_labels.iter().flat_map(|labels| labels.keys());
+        keys.chain(selector.match_expressions.iter().flatten().map(|one| &one.key))
+            .any(|key| key != "kubernetes.io/metadata.name")
+    };
+    if spec.namespace_selector.take_if(is_on_other_labels).is_some() {
+        let name = object["metadata"]["name"].as_str().unwrap_or_default();
+        crate::output::warn(format_args!(
+            "queue {name}: its namespaceSelector is on labels that a replay lacks, so it admits all"
+        ));
+    }
     queue_spec(names, &spec).map_err(|error| anyhow!(error))
 }

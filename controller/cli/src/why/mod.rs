@@ -152,7 +152,13 @@ pub async fn run(cluster: &Cluster, arguments: Arguments) -> Result<()> {
         return waiting::run(cluster, arguments.all_namespaces, arguments.output).await;
     };
     let (mirror, is_controller_running) = open(cluster).await?;
-    let explanation = explain(&mirror.snapshot, &cluster.namespace, target, is_controller_running, cluster::now())?;
+    let mut explanation = explain(&mirror.snapshot, &cluster.namespace, target, is_controller_running, cluster::now())?;
+    // A command that is pasted must go to the cluster that it was worked out for.
+    explanation
+        .remedies
+        .iter_mut()
+        .flat_map(|remedy| &mut remedy.commands)
+        .for_each(|command| *command += &cluster.flags);
     arguments.output.print(&explanation, sections::text)
 }
 
@@ -205,7 +211,8 @@ pub fn explain(
     if let Some(lead) = subject.waiting.first().filter(|_| sees_all).map(|pod| pod.metadata.uid) {
         let lead = case.as_ref().map_or(lead, |case| case.lead.metadata.uid);
         let baseline = trial::play(&mut survey, lead);
-        if explanation.take_in(baseline, is_controller_running) {
+        // The brake may be one that this user cannot read, and then the trial has run without it.
+        if explanation.take_in(baseline, is_controller_running) && explanation.reason.as_deref() != Some("Paused") {
             proposals.clear();
         }
         trial::try_all(snapshot, &mut proposals, lead, now);
