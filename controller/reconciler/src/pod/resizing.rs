@@ -197,7 +197,13 @@ impl Reconciler {
         let Some(record) = self.scheduler.resize_of(*id).map(|view| view.record) else { return };
         let is_late =
             !matches!(outcome, Outcome::Done(_)) && record.deadline.is_some_and(|deadline| deadline <= self.now);
-        if let Some(why) = outcome.rejection().or(is_late.then_some("it gave no answer in time")) {
+        // Giving up would leave an unconfirmed increase in the spec for good, and admission may yet relent.
+        let is_unconfirmed = |sizes: &Sizes| sizes.reported.as_ref().is_some_and(|(_, has)| !sizes.spec.fits_in(has));
+        let undoes_an_increase = record.rolling_back
+            || (record.deadline.is_none() && pod.facts.sizes.as_deref().is_some_and(is_unconfirmed));
+        let tries_again = undoes_an_increase && matches!(outcome, Outcome::Refused { code: 403, .. });
+        let rejection = outcome.rejection().filter(|_| !tries_again);
+        if let Some(why) = rejection.or(is_late.then_some("it gave no answer in time")) {
             // While an earlier copy may still land, the charge stays. Storing the message rules that copy out.
             resizing.message = format!("the API server did not take it: {}", crate::status::shortened(why));
             resizing.refusal = Some((record.granted.clone(), resizing.message.clone()));

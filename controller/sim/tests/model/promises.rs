@@ -3,7 +3,7 @@
 use serde_json::json;
 use tallyard_reconciler::api::{Action, Kind};
 use tallyard_sim::{
-    Fault, Path, SECOND,
+    Fault, Path, SECOND, Stuck,
     objects::{Size, pod, request},
 };
 
@@ -117,6 +117,20 @@ fn two_then_eight_then_six_returns_to_two_and_the_charge_falls_once_the_kubelet_
     cluster.start_kubelet("n0", None);
     cluster.wait(3);
     assert_eq!((cluster.processes(), cluster.used("default")), (vec![("growing".into(), gibibytes(2))], gibibytes(2)));
+}
+
+#[test]
+fn a_rollback_that_admission_refuses_is_tried_again() {
+    let mut cluster = cluster(&[NODE]);
+    cluster.submit(pod("growing", gibibytes(2)));
+    cluster.stick_resizes("n0", Some(Stuck::BeforeAdmission));
+    cluster.resize("growing", gibibytes(8));
+    cluster.sabotage(Action::Resize, 0, Fault::WriteForbidden);
+    cluster.wait(60);
+    assert_eq!(cluster.used("default"), gibibytes(8));
+    cluster.sabotage_writes(|_| None);
+    cluster.wait(20);
+    assert_eq!(cluster.used("default"), gibibytes(2));
 }
 
 #[test]
