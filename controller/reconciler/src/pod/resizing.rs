@@ -104,7 +104,11 @@ impl Reconciler {
             .or(record.as_ref())
             .map_or(&sizes.spec, |record| &record.granted);
         let (desired, timeout) = wish.ok().flatten().unwrap_or_else(|| (granted.clone(), default_timeout()));
-        let (spec, footprint) = (sizes.spec.clone(), sizes.footprint.clone());
+        let (spec, mut footprint) = (sizes.spec.clone(), sizes.footprint.clone());
+        // A successor would act on the grant that is stored, so its room is no one else's until that is overwritten.
+        if let Some(stored) = &record {
+            footprint.floor = footprint.with(&stored.granted);
+        }
         let facts = ResizeFacts { desired, timeout, spec, allocated, actual, seen: sizes.is_seen, footprint };
         let refusal = self.pods[uid].resizing.as_mut().and_then(|resizing| {
             resizing.desired = facts.desired.clone();

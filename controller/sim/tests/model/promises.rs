@@ -134,6 +134,23 @@ fn a_rollback_that_admission_refuses_is_tried_again() {
 }
 
 #[test]
+fn the_room_of_a_refused_increase_is_given_to_no_one_until_the_refund_is_stored() {
+    let mut cluster = cluster(&[NODE]);
+    cluster.submit(pod("growing", gibibytes(2)));
+    let mut is_refused = false;
+    cluster.sabotage_writes(move |write| {
+        is_refused |= write.action == Action::Resize;
+        (is_refused && write.target.name == "growing").then_some(Fault::WriteForbidden)
+    });
+    cluster.resize("growing", gibibytes(8));
+    cluster.submit(pod("other", gibibytes(4)));
+    assert_eq!(cluster.node_of("other"), None);
+    cluster.sabotage_writes(|_| None);
+    cluster.wait(20);
+    assert_eq!((cluster.node_of("other"), cluster.used("default")), (Some("n0"), Size::new(2, 6)));
+}
+
+#[test]
 fn a_standby_holds_a_vanished_pod_at_the_largest_size_that_its_kubelet_may_have_given_it() {
     let mut cluster = cluster(&[NODE]);
     cluster.start_replica();
