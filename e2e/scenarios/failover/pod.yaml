@@ -3,6 +3,7 @@ kind: Pod
 metadata: {name: NAME, labels: {tallyard.dev/queue: QUEUE}}
 spec:
   schedulerName: tallyard
+  priorityClassName: "CLASS"
   containers:
     - name: main
       image: busybox:1.35

@@ -1,7 +1,7 @@
-{{- if .Values.admission.enabled }}
 {{- /*
 An API server stops its cache of Leases when the last policy that uses it goes, and does not start it again. A later
-install would then be judged by a Lease of the past, so an uninstall keeps this policy.
+install would then be judged by a Lease of the past, so an uninstall keeps this policy, and turning it off only
+makes it match nothing.
 */}}
 {{- $keep := dict "helm.sh/resource-policy" "keep" }}
 apiVersion: admissionregistration.k8s.io/v1
@@ -21,6 +21,9 @@ spec:
         operations: [CREATE]
         resources: [pods/binding, bindings]
   matchConditions:
+    {{- if not .Values.admission.enabled }}
+    - {name: is-enabled, expression: "false"}
+    {{- end }}
     # A Binding does not say whose its pod is. Its annotations are copied to the pod.
     - name: writes-the-ledger
       expression: >-
@@ -42,4 +45,3 @@ spec:
 ---
 {{- $lease := dict "name" "tallyard" "namespace" .Release.Namespace "parameterNotFoundAction" "Allow" }}
 {{ include "tallyard.policyBinding" (dict "context" . "name" "tallyard-bindings" "annotations" $keep "paramRef" $lease) }}
-{{- end }}
