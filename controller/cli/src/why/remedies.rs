@@ -183,7 +183,11 @@ impl Case<'_> {
         let owner = |pod: &Pod| pod.metadata.controller().map(|owner| owner.uid.clone());
         let resizes = cut.get("cpu") + cut.get("memory") > 0
             && self.snapshot.pods().any(|pod| crate::resize::is_running(pod) && owner(pod) == owner(self.lead));
-        let warning = if resizes { " The request's running containers are resized too." } else { "" };
+        let warning = match (resizes, cut.get("memory")) {
+            (false, _) => "",
+            (true, 0) => " The request's running containers are resized too.",
+            (true, _) => " The request's running containers shrink too, and may be OOM-killed.",
+        };
         let remedy = match meta.labels.get(keys::REQUEST).filter(|_| meta.controller().is_some()) {
             Some(request) => Remedy::new(
                 format!("Ask for {words}, if that is enough.{warning}"),
