@@ -72,6 +72,7 @@ impl Pod {
 impl Reconciler {
     /// Files a request's pod under its stage, or notes its end.
     pub(crate) fn refresh_member(&mut self, uid: Uid) {
+        self.take_over_from_vanished_twin(uid);
         let ending = self.pods[uid].ending(false);
         self.file_member(uid, ending);
     }
@@ -162,6 +163,26 @@ impl Reconciler {
         (request.published.namespace == facts.namespace).then_some(request)
     }
 
+    /// A leader that never saw a pod vanish makes it again under the same name, and a standby may have seen both.
+    /// The one that is on a node is the container, and the other's end does not count.
+    fn take_over_from_vanished_twin(&mut self, uid: Uid) {
+        let pod = &self.pods[uid];
+        let (Some(member), Some(request), Some(_)) = (&pod.facts.membership, self.request_of(uid), &pod.facts.node)
+        else {
+            return;
+        };
+        let (index, attempt, key) = (member.index, member.attempt, member.request);
+        if !request.record.covers(index, attempt) || request.stored.covers(index, attempt) {
+            return;
+        }
+        // What is left of a vanished pod is at most a hold, which is no member.
+        let has_vanished = |other: Uid| self.pods.get(other).is_none_or(|pod| pod.facts.membership.is_none());
+        let twin = request.unstored.iter().find(|&(&other, &ended)| ended == (index, attempt) && has_vanished(other));
+        if let Some(twin) = twin.map(|(&twin, _)| twin) {
+            self.requests.by_uid[&key].take_back(twin);
+        }
+    }
+
     fn file_member(&mut self, uid: Uid, ending: Option<Ending>) {
         let Some(key) = self.request_of(uid).map(|request| request.published.uid) else { return };
         let (pod, request) = (&mut self.pods[uid], &mut self.requests.by_uid[&key]);
@@ -189,6 +210,8 @@ impl Reconciler {
         }
         if let Some(ending) = ending.filter(|_| !is_past) {
             request.note(index, attempt, ending, uid);
+            let twins = request.members.iter().flat_map(|pods| pods.range((index, Uid::nil())..=(index, Uid::max())));
+            twins.for_each(|&(_, twin)| self.agenda.add(Subject::Pod(twin)));
             if let (Ending::Refused, Some(node)) = (ending, &pod.facts.node) {
                 crate::pod::note_refusal(&mut request.refusing_nodes, node);
                 request.paused_until = self.now + Duration::from_secs(1 << request.record.refusals(index));

@@ -158,6 +158,13 @@ impl Request {
         self.taken.insert(index..index + 1);
     }
 
+    /// Undoes the note of a pod's end, which has not been stored.
+    fn take_back(&mut self, pod: Uid) {
+        let Some(ended) = self.unstored.swap_remove(&pod) else { return };
+        self.endings.retain(|&(index, attempt, _)| (index, attempt) != ended);
+        self.take_stored(self.stored.clone());
+    }
+
     /// Takes in the record from the status. Returns the pods whose end it holds now.
     fn take_stored(&mut self, stored: Record) -> Vec<Uid> {
         self.record = stored.clone();
