@@ -13,7 +13,9 @@ spec:
         - name: main
           image: busybox:1.35
           command: [sh, /log/run.sh, request-NUMBER]
-          env: [{name: INDEX, valueFrom: {fieldRef: {fieldPath: "metadata.labels['tallyard.dev/index']"}}}]
+          env:
+            - {name: INDEX, valueFrom: {fieldRef: {fieldPath: "metadata.labels['tallyard.dev/index']"}}}
+            - {name: POD, valueFrom: {fieldRef: {fieldPath: metadata.uid}}}
           volumeMounts: [{name: log, mountPath: /log}]
 ---
 apiVersion: batch/v1
@@ -33,5 +35,6 @@ spec:
         - name: main
           image: busybox:1.35
           command: [sh, /log/run.sh, job-NUMBER]
+          env: [{name: POD, valueFrom: {fieldRef: {fieldPath: metadata.uid}}}]
           resources: {requests: {memory: SIZE}}
           volumeMounts: [{name: log, mountPath: /log}]
