@@ -160,6 +160,8 @@ impl End {
                 Exit::Refused
             }
             "Failed" if never_started => Exit::Refused,
+            // A later eviction overwrites the kubelet's reason in the condition, but not this one.
+            "Failed" if status.reason == "Evicted" && !disruption.is_empty() => Exit::Evicted,
             "Failed" => Exit::Failed,
             _ => return None,
         };

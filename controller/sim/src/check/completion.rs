@@ -168,7 +168,8 @@ impl Cluster {
                 attempts.clone().filter(|pod| matches!(end(pod), Some(End::Refused(_)))).count() >= MOST_REFUSALS
                     || attempts.any(|pod| exit(pod).is_some_and(|code| code != 0))
             }
-            Entry::Released => attempts.any(|pod| pod.notes.is_deleted_by_its_user && pod.has_no_known_exit()),
+            Entry::Released => attempts
+                .any(|pod| (pod.notes.is_deleted_by_its_user || pod.notes.is_stripped) && pod.has_no_known_exit()),
             Entry::NextAttempt(next) => {
                 attempts.any(|pod| pod.member.is_some_and(|one| one.attempt + 1 == next) && pod.has_no_known_exit())
             }
