@@ -284,6 +284,9 @@ impl<'a> Case<'a> {
         let barring = self.blamed_queue(explanation).or(full);
         let barring =
             barring.filter(|_| explanation.reservations.is_empty() && !is_stuck(self.lead) && reason != "Paused");
+        // Under a max that grows with the cluster, the reason is `Unschedulable` even for an ask that is larger than it.
+        let is_outgrown = |queue: &queues::Row| queue.max.0.iter().any(|(name, &max)| self.need.get(name) > max);
+        let barring = barring.filter(|_| !self.lineage.iter().any(is_outgrown));
         if let Some((row, queue)) = barring.and_then(|row| Some((row, ledger.queue_id(&row.name)?))) {
             let excess = self.excess(row, &self.wanted_ahead);
             let wanted = if excess.is_empty() { &self.need } else { &excess };

@@ -222,3 +222,12 @@ fn what_does_not_wait_or_does_not_exist_is_said_plainly() {
     let error = explain(&cluster, "team", &"far".parse().unwrap(), None, NOW).err().unwrap();
     assert!(error.to_string().ends_with("try -n others"));
 }
+
+#[test]
+fn an_ask_that_is_larger_than_a_percentage_max_is_not_told_to_wait() {
+    let capped = queue("ml", json!({"max": {"memory": "50%"}}));
+    let objects = vec![node("one", "8Gi"), capped, running("old", "ml", "1Gi", "one"), pod("huge", "ml", "100Gi")];
+    let (why, text) = ask(&snapshot(published(objects)), "huge");
+    assert_eq!((&why["reason"], &why["waitsFor"]), (&json!("Unschedulable"), &json!([])));
+    assert!(!text.contains("Wait for"));
+}
