@@ -14,6 +14,16 @@ deploy_controller() {
   tag=$(cat hack/Containerfile "$context/tallyard" | digest)
   locked controller-image load_image "$context" "$IMAGE_REPOSITORY:$tag"
   install_chart "$tag" "$@"
+  wait_for_ledger
+}
+
+# A replica is ready before it leads, and a first leader waits a few seconds before it writes anything.
+wait_for_ledger() {
+  local node
+  for node in $(kubectl get nodes --output jsonpath='{.items[*].metadata.name}'); do
+    quietly kubectl wait "tnode/$node" --for=create --timeout=2m
+    quietly kubectl wait "tnode/$node" --for=jsonpath='{.status.capacity.cpu}' --timeout=2m
+  done
 }
 
 # build_static_binary DESTINATION: also installs the plugin, where hack/env's PATH finds it.
