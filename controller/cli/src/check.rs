@@ -11,6 +11,7 @@ use anyhow::{Result, bail, ensure};
 use itertools::Itertools;
 use serde::Serialize;
 use tallyard_crds::quantity::Quantity;
+use tallyard_feed::Source;
 use tallyard_reconciler::{Survey, api::Kind};
 use tallyard_scheduler::Time;
 
@@ -20,7 +21,7 @@ use crate::{
     nodes,
     output::{self, Output, plain},
     queues,
-    snapshot::{Mirror, Snapshot, Source},
+    snapshot::{Mirror, Snapshot},
 };
 
 const LOOK_INTERVAL: Duration = Duration::from_millis(500);

@@ -79,7 +79,7 @@ impl Connection {
             None => Config::infer().await.context("found no cluster; set KUBECONFIG, or pass --kubeconfig")?,
         };
         config.connect_timeout = Some(Duration::from_secs(10));
-        config.read_timeout = Some(crate::snapshot::WATCH_LENGTH + Duration::from_secs(30));
+        config.read_timeout = Some(tallyard_feed::PATIENCE);
         if self.as_user.is_some() || !self.as_group.is_empty() {
             (config.auth_info.impersonate, config.auth_info.impersonate_groups) = (self.as_user, Some(self.as_group));
         }

@@ -5,13 +5,10 @@ use std::{ffi::OsString, time::Duration};
 use anyhow::{Context, Result};
 use clap::{Arg, Command, CommandFactory, FromArgMatches, ValueEnum};
 use clap_complete::{ArgValueCandidates, CompleteEnv, CompletionCandidate, env::Shells};
+use tallyard_feed::Source;
 use tallyard_reconciler::api::Kind;
 
-use crate::{
-    cluster::Connection,
-    output,
-    snapshot::{Mirror, Source},
-};
+use crate::{cluster::Connection, output, snapshot::Mirror};
 
 const PROGRAM: &str = "kubectl-tallyard";
 /// Set by a shell's script when it wants candidates.

@@ -9,13 +9,14 @@ use kube::{
 };
 use serde_json::json;
 use tallyard_crds::{Node, node::DEFAULT_DRAIN_TIMEOUT_SECONDS};
+use tallyard_feed::Source;
 use tallyard_reconciler::api::{Kind, Object};
 
 use crate::{
     amounts::{seconds, span},
     cluster::{Cluster, object_name},
     output::{self, Progress},
-    snapshot::{Mirror, Snapshot, Source},
+    snapshot::{Mirror, Snapshot},
 };
 
 /// On a tnode whose drain set the cordon, so that undoing it lifts no cordon of anyone else's.

@@ -3,6 +3,7 @@
 use anyhow::{Result, ensure};
 use itertools::Itertools;
 use serde::Serialize;
+use tallyard_feed::Source;
 use tallyard_reconciler::{
     api::{self, Kind},
     rounded,
@@ -13,7 +14,7 @@ use crate::{
     cluster::Cluster,
     output::{self, BOLD, Output, WARNING, plain, styled},
     queues::List,
-    snapshot::{Mirror, Source},
+    snapshot::Mirror,
 };
 
 #[derive(clap::Args)]

@@ -5,6 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use anyhow::{Result, ensure};
 use itertools::Itertools;
 use serde::Serialize;
+use tallyard_feed::Source;
 use tallyard_reconciler::{
     api::{self, Kind},
     rounded,
@@ -14,7 +15,7 @@ use crate::{
     amounts::{Amounts, bar, bar_legend, cell},
     cluster::Cluster,
     output::{self, BAD, BOLD, Output, WARNING, plain, styled},
-    snapshot::{Mirror, Snapshot, Source},
+    snapshot::{Mirror, Snapshot},
 };
 
 #[derive(clap::Args)]

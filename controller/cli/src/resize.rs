@@ -17,13 +17,14 @@ use tallyard_crds::{
     quantity::{Quantities, Quantity},
     request::{DEFAULT_RESIZE_TIMEOUT_SECONDS, ResizeState},
 };
+use tallyard_feed::Source;
 use tallyard_reconciler::api::{Kind, Uid, pod::Pod};
 
 use crate::{
     amounts::{Amounts, counted, quantity, seconds, span},
     cluster::Cluster,
     output::{self, Output, Progress},
-    snapshot::{Mirror, Snapshot, Source},
+    snapshot::{Mirror, Snapshot},
     target::{Target, TargetKind},
 };
 

@@ -9,13 +9,14 @@ use tallyard_crds::{
     quantity::{Quantities, Quantity},
     request::{MAX_COUNT, MAX_MIN_COUNT, Phase},
 };
+use tallyard_feed::Source;
 use tallyard_reconciler::api::Kind;
 
 use crate::{
     amounts::{quantity, seconds},
     cluster::{Cluster, Connection, object_name},
     output::{self, Output, Progress},
-    snapshot::{Mirror, Source},
+    snapshot::Mirror,
 };
 
 #[derive(clap::Args)]

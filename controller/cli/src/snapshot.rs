@@ -1,6 +1,6 @@
 //! The objects that a verb reads, listed once and then, if it wants, kept up to date.
 
-use std::{borrow::Cow, collections::BTreeMap, sync::Arc, time::Duration};
+use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
 use anyhow::{Context, Result, bail};
 use futures::{
@@ -9,20 +9,11 @@ use futures::{
     stream::{self, BoxStream, SelectAll},
 };
 use itertools::Itertools;
-use kube::{
-    Api,
-    api::ObjectMeta,
-    core::DynamicResourceScope,
-    runtime::{WatchStreamExt, watcher},
-};
-use serde::{Deserialize, Deserializer};
 use tallyard_crds::{API_VERSION, keys};
-use tallyard_reconciler::api::{self, Kind, Object};
+use tallyard_feed::{Source, refusal_code};
+use tallyard_reconciler::api::{self, Event, Kind, Object};
 
 use crate::cluster::Cluster;
-
-pub const WATCH_LENGTH: Duration = Duration::from_secs(60);
-const PAGE_SIZE: u32 = 5000;
 
 /// By namespace and name.
 type Objects = BTreeMap<(String, String), Arc<Object>>;
@@ -32,16 +23,6 @@ pub struct Snapshot {
     kinds: BTreeMap<Kind, Objects>,
     /// The kinds that the user may not list everywhere, each with the namespace that was read instead, if any.
     pub forbidden: BTreeMap<Kind, Option<String>>,
-}
-
-/// Some objects of one kind.
-#[derive(Clone)]
-pub struct Source {
-    kind: Kind,
-    namespace: Option<String>,
-    config: watcher::Config,
-    /// Whether to go on with as much as the user may read.
-    is_optional: bool,
 }
 
 /// A snapshot and the watches that follow from it. Nothing is watched before the first call of [`Self::next`].
@@ -113,91 +94,28 @@ impl Snapshot {
     }
 }
 
-impl Source {
-    pub fn of(kind: Kind) -> Self {
-        let config = watcher::Config::default().timeout(WATCH_LENGTH.as_secs() as u32).page_size(PAGE_SIZE);
-        Self { kind, namespace: None, config, is_optional: false }
+impl Mirror {
+    pub async fn open(cluster: &Cluster, sources: impl IntoIterator<Item = Source>) -> Result<Self> {
+        Self::open_as_allowed(cluster, sources, false).await
     }
 
     /// All that the controller reads, as far as the user may. The brake is left out if its namespace is unknown.
-    pub fn everything(controller_namespace: Option<&str>) -> Vec<Self> {
-        let brake = controller_namespace.map(|namespace| Self::of(Kind::Brake).within(namespace).named(keys::BRAKE));
-        let others = Kind::ALL.iter().filter(|&&kind| kind != Kind::Brake).map(|&kind| Self::of(kind));
-        others.chain(brake).map(|source| Self { is_optional: true, ..source }).collect()
+    pub async fn of_everything(cluster: &Cluster, controller_namespace: Option<&str>) -> Result<Self> {
+        let brake = controller_namespace.map(|namespace| Source::of(Kind::Brake).within(namespace).named(keys::BRAKE));
+        let others = Kind::ALL.iter().filter(|&&kind| kind != Kind::Brake).map(|&kind| Source::of(kind));
+        Self::open_as_allowed(cluster, others.chain(brake), true).await
     }
 
-    pub fn within(self, namespace: &str) -> Self {
-        Self { namespace: Some(namespace.into()), ..self }
-    }
-
-    pub fn named(self, name: &str) -> Self {
-        Self { config: self.config.fields(&format!("metadata.name={name}")), ..self }
-    }
-
-    pub fn labelled(self, key: &str, value: &str) -> Self {
-        Self { config: self.config.labels(&format!("{key}={value}")), ..self }
-    }
-
-    /// The list, and the changes after it. None if it is optional and forbidden.
-    async fn open(&self, cluster: &Cluster) -> Result<Option<(Change, Changes)>> {
-        macro_rules! by_number {
-            ($($number:literal)*) => { [$(Self::changes::<$number>),*] };
-        }
-        let watchers: [fn(&Self, &Cluster) -> Changes; Kind::ALL.len()] =
-            by_number!(0 1 2 3 4 5 6 7 8 9 10 11 12 13 14);
-        let mut changes = watchers[self.kind as usize](self, cluster);
-        let error = match changes.next().await.context("the list ended early")?.1 {
-            Ok(listed) => return Ok(Some((listed, changes))),
-            Err(error) => error,
-        };
-        match error.downcast_ref() {
-            Some(kube::Error::Api(status)) if status.code == 403 && self.is_optional => Ok(None),
-            Some(kube::Error::Api(status)) if status.code == 404 && self.kind.api_version() == API_VERSION => {
-                bail!("Tallyard is not installed at {}: it has no {}", cluster.address, plural(self.kind))
-            }
-            _ => Err(error.context(format!("cannot list {} at {}", plural(self.kind), cluster.address))),
-        }
-    }
-
-    fn changes<const KIND: usize>(&self, cluster: &Cluster) -> Changes {
-        let api: Api<Slim<KIND>> = match &self.namespace {
-            Some(namespace) => Api::namespaced_with(cluster.client.clone(), namespace, &()),
-            None => Api::all(cluster.client.clone()),
-        };
-        let (kind, mut listed) = (self.kind, Objects::new());
-        let changes = watcher(api, self.config.clone()).default_backoff().flat_map(move |event| {
-            use watcher::{Error, Event};
-            stream::iter(match event {
-                Ok(Event::Init) => {
-                    listed.clear();
-                    None
-                }
-                Ok(Event::InitApply(Slim(object, _))) => {
-                    listed.insert(key(&object), Arc::new(object));
-                    None
-                }
-                Ok(Event::InitDone) => Some(Ok(Change::Listed(std::mem::take(&mut listed)))),
-                Ok(Event::Apply(Slim(object, _))) => Some(Ok(Change::Seen(object))),
-                Ok(Event::Delete(Slim(object, _))) => Some(Ok(Change::Deleted(object))),
-                // The version is too old, and a new list follows.
-                Err(Error::WatchError(status)) if status.code == 410 => None,
-                Err(Error::InitialListFailed(error) | Error::WatchStartFailed(error) | Error::WatchFailed(error)) => {
-                    Some(Err(error.into()))
-                }
-                Err(error) => Some(Err(error.into())),
-            })
-        });
-        changes.map(move |change| (kind, change)).boxed()
-    }
-}
-
-impl Mirror {
-    pub async fn open(cluster: &Cluster, sources: impl IntoIterator<Item = Source>) -> Result<Self> {
+    async fn open_as_allowed(
+        cluster: &Cluster,
+        sources: impl IntoIterator<Item = Source>,
+        is_optional: bool,
+    ) -> Result<Self> {
         let opened = try_join_all(sources.into_iter().map(async |source| {
             let is_namespaced = [Kind::Pod, Kind::Request, Kind::Reservation, Kind::Claim, Kind::Budget];
-            anyhow::Ok(match source.open(cluster).await? {
+            anyhow::Ok(match list(cluster, source.clone(), is_optional).await? {
                 None if is_namespaced.contains(&source.kind) => {
-                    (source.kind, false, source.within(&cluster.namespace).open(cluster).await?)
+                    (source.kind, false, list(cluster, source.within(&cluster.namespace), is_optional).await?)
                 }
                 opened => (source.kind, opened.is_some(), opened),
             })
@@ -242,12 +160,50 @@ impl Mirror {
                 return Ok(answer);
             }
             let Err(error) = self.follow(Duration::from_millis(50)).await else { continue };
-            match error.downcast_ref() {
-                Some(kube::Error::Api(status)) if [401, 403].contains(&status.code) => return Err(error),
+            match refusal_code(&error) {
+                Some(401 | 403) => return Err(error),
                 _ => crate::output::warn(crate::cluster::describe(&error)),
             }
         }
     }
+}
+
+/// The list, and the changes after it. None if it is optional and forbidden.
+async fn list(cluster: &Cluster, source: Source, is_optional: bool) -> Result<Option<(Change, Changes)>> {
+    let (kind, mut changes) = (source.kind, changes(cluster, source));
+    let error = match changes.next().await.context("the list ended early")?.1 {
+        Ok(listed) => return Ok(Some((listed, changes))),
+        Err(error) => error,
+    };
+    match refusal_code(&error) {
+        Some(403) if is_optional => Ok(None),
+        Some(404) if kind.api_version() == API_VERSION => {
+            bail!("Tallyard is not installed at {}: it has no {}", cluster.address, plural(kind))
+        }
+        _ => Err(error.context(format!("cannot list {} at {}", plural(kind), cluster.address))),
+    }
+}
+
+/// A list is one change, so that a snapshot never has half of one.
+fn changes(cluster: &Cluster, source: Source) -> Changes {
+    let (kind, mut listing) = (source.kind, None::<Objects>);
+    let changes = source.follow(cluster.client.clone()).flat_map(move |event| {
+        stream::iter(match (event, &mut listing) {
+            (Ok(Event::ListStarted(_)), _) => {
+                listing = Some(Objects::new());
+                None
+            }
+            (Ok(Event::Seen(object)), Some(listed)) => {
+                listed.insert(key(&object), Arc::new(object));
+                None
+            }
+            (Ok(Event::ListEnded(_)), _) => listing.take().map(Change::Listed).map(Ok),
+            (Ok(Event::Seen(object)), None) => Some(Ok(Change::Seen(object))),
+            (Ok(Event::Deleted(object)), _) => Some(Ok(Change::Deleted(object))),
+            (Err(failure), _) => Some(Err(failure.error)),
+        })
+    });
+    changes.map(move |change| (kind, change)).boxed()
 }
 
 fn key(object: &Object) -> (String, String) {
@@ -259,52 +215,5 @@ fn plural(kind: Kind) -> &'static str {
         Kind::LedgerNode => "tnodes",
         Kind::Brake => "brake",
         _ => kind.plural(),
-    }
-}
-
-/// The reconciler's form of an object, which skips most of the JSON, and the version that a watch resumes from.
-#[derive(Clone, Debug)]
-struct Slim<const KIND: usize>(Object, Box<ObjectMeta>);
-
-impl<'de, const KIND: usize> Deserialize<'de> for Slim<KIND> {
-    fn deserialize<D: Deserializer<'de>>(json: D) -> Result<Self, D::Error> {
-        let (object, mut meta) = (Kind::ALL[KIND].parse(json)?, Box::<ObjectMeta>::default());
-        meta.resource_version = Some(object.meta().resource_version.to_string());
-        Ok(Self(object, meta))
-    }
-}
-
-impl<const KIND: usize> Slim<KIND> {
-    fn group_and_version() -> (&'static str, &'static str) {
-        Kind::ALL[KIND].api_version().rsplit_once('/').unwrap_or(("", Kind::ALL[KIND].api_version()))
-    }
-}
-
-impl<const KIND: usize> kube::Resource for Slim<KIND> {
-    type DynamicType = ();
-    type Scope = DynamicResourceScope;
-
-    fn group(_: &()) -> Cow<'_, str> {
-        Self::group_and_version().0.into()
-    }
-
-    fn version(_: &()) -> Cow<'_, str> {
-        Self::group_and_version().1.into()
-    }
-
-    fn kind(_: &()) -> Cow<'_, str> {
-        Kind::ALL[KIND].name().into()
-    }
-
-    fn plural(_: &()) -> Cow<'_, str> {
-        Kind::ALL[KIND].plural().into()
-    }
-
-    fn meta(&self) -> &ObjectMeta {
-        &self.1
-    }
-
-    fn meta_mut(&mut self) -> &mut ObjectMeta {
-        &mut self.1
     }
 }

@@ -6,6 +6,7 @@ use std::{
 };
 
 use futures::{FutureExt, StreamExt, future::LocalBoxFuture, stream::FuturesUnordered};
+use tallyard_feed::Failure;
 use tallyard_reconciler::{
     Marks, Reconciler,
     api::{Event, Outcome, WriteId},
@@ -27,6 +28,8 @@ use crate::{
 const CATCH_UP: Duration = Duration::from_millis(500);
 /// How long a leader that is told to stop waits for its writes to settle.
 const WIND_DOWN: Duration = Duration::from_secs(1);
+/// A leader that cannot watch some kind for this long makes way for a replica that can.
+const LONGEST_BLINDNESS: Duration = Duration::from_secs(30);
 const HEARTBEAT: Duration = Duration::from_secs(5);
 /// The most events and outcomes that are taken in before the reconciler acts on them.
 const BATCH: usize = 512;
@@ -38,6 +41,9 @@ struct Control<'a> {
     writes: FuturesUnordered<LocalBoxFuture<'a, (WriteId, Outcome)>>,
     shared: &'a Shared,
     clock: Clock,
+    leads_since: Option<Instant>,
+    /// Why it has to stop leading.
+    fault: Option<anyhow::Error>,
 }
 
 enum Phase {
@@ -55,9 +61,16 @@ pub async fn run(
     shared: &Shared,
 ) -> anyhow::Result<()> {
     let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
-    let watches = Watches::start(client.clone(), namespace, shared.metrics.clone());
-    let mut control =
-        Control { client, reconciler, watches, writes: FuturesUnordered::new(), shared, clock: Clock::start() };
+    let mut control = Control {
+        watches: Watches::start(client.clone(), namespace),
+        client,
+        reconciler,
+        writes: FuturesUnordered::new(),
+        shared,
+        clock: Clock::start(),
+        leads_since: None,
+        fault: None,
+    };
     let (mut phase, mut has_polled) = (Phase::Standby, false);
     let mut alarm = pin!(sleep_until(Instant::now()));
     loop {
@@ -68,7 +81,10 @@ pub async fn run(
             }
             role = lease.next_role() => match (role?, &phase) {
                 // Lists that begin after the Lease was won need no catching up.
-                (Role::Leader { term, .. }, Phase::Standby) if !has_polled => phase = control.lead(term, false),
+                (Role::Leader { term, marks }, Phase::Standby) if !has_polled => {
+                    control.watches.start_from(&marks.unwrap_or_default());
+                    phase = control.lead(term, false);
+                }
                 (Role::Leader { term, marks: None }, Phase::Standby) => phase = control.lead(term, true),
                 (Role::Leader { term, marks: Some(marks) }, Phase::Standby) => {
                     phase = Phase::CatchingUp { term, marks, until: Instant::now() + CATCH_UP };
@@ -81,6 +97,9 @@ pub async fn run(
             }
             () = &mut alarm => {}
         }
+        if control.fault.is_some() && matches!(phase, Phase::Leading) {
+            phase = Phase::Stopping { until: Instant::now() + WIND_DOWN };
+        }
         let mut deadline = Instant::now() + HEARTBEAT;
         match &phase {
             Phase::CatchingUp { term, marks, .. } if control.reconciler.has_reached(marks) => {
@@ -89,7 +108,10 @@ pub async fn run(
             Phase::CatchingUp { term, until, .. } if Instant::now() >= *until => phase = control.lead(*term, true),
             Phase::Stopping { until } => match control.reconciler.marks() {
                 None if Instant::now() < *until => deadline = *until,
-                marks => return lease.give_up(marks.filter(|_| control.reconciler.is_active())).await,
+                marks => {
+                    lease.give_up(marks.filter(|_| control.reconciler.is_active())).await;
+                    return control.fault.map_or(Ok(()), Err);
+                }
             },
             Phase::CatchingUp { until, .. } => deadline = *until,
             Phase::Standby | Phase::Leading => {}
@@ -108,17 +130,19 @@ pub async fn run(
 
 enum Input {
     Event(Event),
+    Failure(Failure),
     Outcome(WriteId, Outcome),
 }
 
 impl Control<'_> {
     fn lead(&mut self, term: u32, lists_anew: bool) -> Phase {
         for kind in Reconciler::WRITTEN.into_iter().filter(|_| lists_anew) {
-            self.watches.restart(kind);
+            self.watches.restart(kind, None);
             self.reconciler.handle_event(Event::ListStarted(kind), self.clock.now());
         }
         tracing::info!(term, lists_anew, "leading");
         self.reconciler.lead(term);
+        self.leads_since = Some(Instant::now());
         Phase::Leading
     }
 
@@ -126,7 +150,7 @@ impl Control<'_> {
         tokio::select! {
             biased;
             Some((id, outcome)) = self.writes.next() => Some(Input::Outcome(id, outcome)),
-            event = self.watches.next() => event.map(Input::Event),
+            event = self.watches.next() => event.map(|event| event.map_or_else(Input::Failure, Input::Event)),
         }
     }
 
@@ -137,9 +161,18 @@ impl Control<'_> {
             match next {
                 Some(Input::Event(event)) => self.reconciler.handle_event(event, now),
                 Some(Input::Outcome(id, outcome)) => self.reconciler.handle_outcome(id, outcome, now),
+                Some(Input::Failure(failure)) => self.note_failure(failure),
                 None => return,
             }
             next = if taken < BATCH { self.next_input().now_or_never().flatten() } else { None };
+        }
+    }
+
+    fn note_failure(&mut self, Failure { error, since }: Failure) {
+        tracing::warn!("{error:#}");
+        self.shared.metrics.count_api_error("Watch", 0);
+        if self.leads_since.is_some_and(|leads_since| leads_since.max(since).elapsed() >= LONGEST_BLINDNESS) {
+            self.fault.get_or_insert_with(|| anyhow::anyhow!("this replica has given up the Lease: {error:#}"));
         }
     }
 

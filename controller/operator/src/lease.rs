@@ -83,13 +83,12 @@ impl Handle {
     }
 
     /// Without marks, the successor waits out the writes that may be in flight.
-    pub async fn give_up(self, marks: Option<Marks>) -> anyhow::Result<()> {
+    pub async fn give_up(self, marks: Option<Marks>) {
         let (done, is_done) = oneshot::channel();
         if self.farewell.send((marks, done)).is_ok() {
             // A standby has nothing to give up, and drops the sender.
             let _ = timeout(WRITE_DEADLINE, is_done).await;
         }
-        Ok(())
     }
 }
 

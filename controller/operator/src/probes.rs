@@ -17,7 +17,7 @@ const STUCK_AFTER: Duration = Duration::from_secs(60);
 /// What the control loop tells the endpoints.
 #[derive(Default)]
 pub struct Shared {
-    pub metrics: Arc<Metrics>,
+    pub metrics: Metrics,
     /// When the loop last came round, and whether it has had all its lists once.
     health: Mutex<Option<(Instant, bool)>>,
 }

@@ -3,7 +3,8 @@
 use std::time::Duration;
 
 use http::{Method, Request, header::CONTENT_TYPE};
-use kube::{Client, client::Body, core::Status};
+use kube::{Client, client::Body};
+use tallyard_feed::{Encoding, collection_path};
 use tallyard_reconciler::api::{Action, Kind, Outcome, Write, WriteId};
 
 use crate::{lease::WRITE_DEADLINE, metrics::Metrics};
@@ -44,17 +45,13 @@ pub async fn send(client: Client, write: Write, metrics: &Metrics) -> (WriteId, 
 }
 
 async fn call(client: &Client, write: &Write, deadline: Duration) -> anyhow::Result<Outcome> {
-    let response = client.send(request(write, deadline)?).await?;
-    let status = response.status();
-    let body = response.into_body().collect_bytes().await?;
+    let (head, body) = client.send(request(write, deadline)?).await?.into_parts();
+    let (status, body, kind) = (head.status, body.collect_bytes().await?, write.target.kind);
     if status.is_success() {
-        let object = write
-            .action
-            .wants_object()
-            .then(|| write.target.kind.parse(&mut serde_json::Deserializer::from_slice(&body)));
+        let object = write.action.wants_object().then(|| Encoding::of(kind).object(kind, &body));
         return Ok(Outcome::Done(object.transpose()?));
     }
-    let message = serde_json::from_slice::<Status>(&body).map_or_else(|_| status.to_string(), |status| status.message);
+    let message = Encoding::refusal(&head, &body).message;
     // Admission comes before storage, so a webhook that could not be called is a definite no.
     anyhow::ensure!(status.is_client_error() || message.contains("failed calling webhook"), "{message}");
     Ok(Outcome::Refused { code: status.as_u16(), message })
@@ -79,19 +76,18 @@ fn request(Write { target, action, body, .. }: &Write, deadline: Duration) -> an
         Action::Report => ("events.k8s.io/v1", "events"),
         _ => (target.kind.api_version(), target.kind.plural()),
     };
-    let root = if version == "v1" { "api" } else { "apis" };
-    let [scope, namespace] = if target.namespace.is_empty() { ["", ""] } else { ["/namespaces/", &target.namespace] };
+    let collection = collection_path(version, plural, &target.namespace);
     let [slash, name] = if matches!(action, Action::Create | Action::Report) { ["", ""] } else { ["/", &target.name] };
     // A misspelt field of a template must be refused in the API server's words, not dropped.
     let strict = if (*action, target.kind) == (Action::Create, Kind::Pod) { "&fieldValidation=Strict" } else { "" };
     let seconds = deadline.as_secs();
-    let uri =
-        format!("/{root}/{version}{scope}{namespace}/{plural}{slash}{name}{subresource}?timeout={seconds}s{strict}");
+    let uri = format!("{collection}{slash}{name}{subresource}?timeout={seconds}s{strict}");
     let body = if body.is_null() { Vec::new() } else { serde_json::to_vec(body)? };
     let request = Request::builder()
         .method(method)
         .uri(uri)
         .header(CONTENT_TYPE, content_type)
+        .header(http::header::ACCEPT, Encoding::of(target.kind).media_type())
         .header(http::header::USER_AGENT, "tallyard");
     Ok(request.body(body.into())?)
 }

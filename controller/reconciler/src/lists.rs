@@ -13,7 +13,7 @@ use crate::{
     api::{Kind, Object, Uid, Version},
 };
 
-/// The newest version seen of each kind that a leader writes. A successor that has seen as much has caught up.
+/// The newest version that a leader had seen of each kind.
 pub type Marks = BTreeMap<Kind, Version>;
 
 #[derive(Default)]
@@ -77,13 +77,15 @@ impl Reconciler {
 
     /// For a successor. None while a write of this leader's may have had an effect that its watches have not shown.
     pub fn marks(&self) -> Option<Marks> {
-        let lists = Self::WRITTEN.iter().filter_map(|kind| self.lists.kinds.get_key_value(kind));
+        let lists = self.lists.kinds.iter();
         let is_settled = self.outbox.in_flight() == 0 && !self.pods.has_unseen_bind();
         is_settled.then(|| lists.map(|(&kind, list)| (kind, list.watched.max(list.answered))).collect())
     }
 
+    /// Whether it has seen all that the leader with these marks wrote.
     pub fn has_reached(&self, marks: &Marks) -> bool {
-        self.is_listed() && marks.iter().all(|(kind, &mark)| self.lists.kinds[kind].watched >= mark)
+        let mut written = marks.iter().filter(|(kind, _)| Self::WRITTEN.contains(kind));
+        self.is_listed() && written.all(|(kind, &mark)| self.lists.kinds[kind].watched >= mark)
     }
 
     pub(crate) fn activate_when_ready(&mut self) {

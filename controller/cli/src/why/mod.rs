@@ -28,7 +28,7 @@ use crate::{
     amounts::Amounts,
     cluster::{self, Cluster},
     output::Output,
-    snapshot::{Change, Mirror, Snapshot, Source},
+    snapshot::{Change, Mirror, Snapshot},
     target::Target,
 };
 
@@ -166,7 +166,7 @@ pub async fn run(cluster: &Cluster, arguments: Arguments) -> Result<()> {
 pub async fn open(cluster: &Cluster) -> Result<(Mirror, Option<bool>)> {
     let controller = cluster.controller().await.ok();
     let namespace = controller.iter().flatten().next().map(|controller| controller.namespace.as_str());
-    let mut mirror = Mirror::open(cluster, Source::everything(namespace)).await?;
+    let mut mirror = Mirror::of_everything(cluster, namespace).await?;
     if mirror.snapshot.forbidden.contains_key(&Kind::Namespace) {
         // The roles `view` and `edit` allow this, though not a list. Its label names the default queue.
         let own =

@@ -6,6 +6,7 @@ use anyhow::Result;
 use itertools::Itertools;
 use serde::Serialize;
 use tallyard_crds::keys;
+use tallyard_feed::Source;
 use tallyard_reconciler::api::{Kind, pod::Pod};
 
 use super::subject::{JOB_NAME, pending_increase, reason_of, waits_for_a_node};
@@ -14,7 +15,7 @@ use crate::{
     cluster::{self, Cluster},
     output::{self, Output, plain},
     queues::List,
-    snapshot::{Mirror, Snapshot, Source},
+    snapshot::{Mirror, Snapshot},
 };
 
 /// A request, a Job or a lone pod.

@@ -99,7 +99,8 @@ pub struct Condition {
     pub status: String,
     pub reason: String,
     pub message: String,
-    pub observed_generation: Option<i64>,
+    /// Zero if it is not stated.
+    pub observed_generation: i64,
 }
 
 #[derive(Clone, Debug, Default, Deserialize)]

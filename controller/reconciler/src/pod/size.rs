@@ -93,7 +93,7 @@ fn held(pod: &Pod, container: &Container, names: &mut Names) -> Resources {
     };
     let reported = names.amounts(&status.allocated_resources).max(&names.amounts(&actual.requests));
     let is_infeasible = pod.status.condition("PodResizePending").is_some_and(|pending| {
-        pending.reason == "Infeasible" && pending.observed_generation.is_none_or(|seen| seen >= pod.metadata.generation)
+        pending.reason == "Infeasible" && !(1..pod.metadata.generation).contains(&pending.observed_generation)
     });
     if is_infeasible { reported } else { asked.max(&reported) }
 }
