@@ -92,8 +92,9 @@ impl Scheduler {
             Block::Barred(Barred::Max(queue, _)) => {
                 let Some(members) = self.members(line) else { return };
                 let size = total_size(&self.ledger, &members);
+                // If a firm claim gave way, the victims' successors would take its headroom and be evicted again.
                 let stands = self.claims.0.get(queue).is_some_and(|claim| {
-                    claim.ask == members[0] || claim.comes_before(&self.ledger, &self.lines, line, &size)
+                    claim.firm || claim.ask == members[0] || claim.comes_before(&self.ledger, &self.lines, line, &size)
                 });
                 if !stands && self.claims.0.insert(queue, Claim { ask: members[0], size, firm: false }).is_some() {
                     let held_back = |block: Option<Block>| block == Some(Block::Barred(Barred::Headroom(queue)));

@@ -178,6 +178,21 @@ fn under_a_full_parent_a_sibling_makes_way_although_nodes_have_room() {
     assert_eq!((cluster.running(&asks), cluster.used("sibling"), cluster.victims().len()), (2, 4, 0));
 }
 
+#[test]
+fn headroom_that_is_freed_for_a_claimant_stays_its_own_although_a_larger_ask_leads_its_queue() {
+    let mut cluster = Cluster::of(&[100]);
+    cluster.set_queue("parent", queue().guaranteed(amount(8)).max(amount(8)));
+    cluster.set_queue("owner", queue().under("parent").guaranteed(amount(4)));
+    cluster.set_queue("sibling", queue().under("parent"));
+    cluster.asks(12, job(1).queue("sibling").application("greedy"));
+    cluster.settle();
+    let [_beyond_the_guarantee, within_it] = [claim(7), claim(2)].map(|job| cluster.ask(job));
+    cluster.rest();
+    end_victims(&mut cluster);
+    cluster.rest();
+    assert_eq!((cluster.at(within_it), cluster.scheduler.totals().preemptions), (On("n1"), 2));
+}
+
 /// Kueue 6143.
 #[test]
 fn a_victim_serves_one_claimant_and_another_is_chosen_if_it_hangs() {
