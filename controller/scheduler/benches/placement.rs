@@ -1,5 +1,5 @@
 //! The scheduler alone, on one core. Each figure covers an ask's whole way in: filing, proposal, commit and decision.
-//! Every case checks that all its asks were placed.
+//! Every case checks what was placed.
 
 use std::time::Duration;
 
@@ -8,7 +8,7 @@ use rand::{Rng, SeedableRng, rngs::SmallRng, seq::IndexedRandom};
 use tallyard_scheduler::{
     Arrival, Ask, ContainerId, Decision, Effect, Gang, Kind, Labels, Limit, Limits, NodeAffinity, NodeSpec,
     PodSelector, PodTerm, QueueSpec, Resource, Resources, Scheduler, Selector, Settings, Shape, Spread, Taint, Tenant,
-    Test, Text, Time, Toleration, WHOLE,
+    Test, Text, Time, Toleration, UserLimit, WHOLE,
 };
 
 const GPU: Resource = Resource::new(3, true);
@@ -85,9 +85,7 @@ fn churn_with_waiting(bencher: Bencher, waiting: usize) {
     bencher.counter(ItemsCount::new(ENDS)).with_inputs(full).bench_local_refs(|cluster| {
         let before = cluster.scheduler.totals().placements;
         for _ in 0..ENDS {
-            let ended = cluster.running.swap_remove(cluster.random.random_range(..cluster.running.len()));
-            cluster.scheduler.release(ended);
-            cluster.now = cluster.now + Duration::from_millis(5);
+            cluster.end_one();
             cluster.submit(1);
             cluster.settle();
         }
@@ -118,6 +116,72 @@ fn preemption(bencher: Bencher, nodes: usize) {
             cluster.now = cluster.scheduler.next_wakeup().expect("the guarantee is restored").max(cluster.now);
             cluster.settle();
         }
+    });
+}
+
+/// A rebuild of the ledger from running containers, in groups of ten that each have their own anti-affinity.
+#[divan::bench(args = [5_000, 50_000])]
+fn rebuild_with_anti_affinity(bencher: Bencher, count: usize) {
+    let empty = || Cluster::new(5_000).asking(count, |_, _| {});
+    bencher.counter(ItemsCount::new(count)).with_inputs(empty).bench_local_refs(
+        |Cluster { scheduler, asks, .. }| {
+            for (number, mut ask) in asks.drain(..).enumerate() {
+                ask.labels = [group_label(number * 10)].into_iter().collect();
+                let anti_affinity = vec![fellows(number * 10, "hostname")];
+                ask.shape = scheduler.shape(Shape { anti_affinity, ..Shape::clone(&ask.shape) });
+                scheduler.observe(ask, &format!("node-{}", number % 5_000).into(), START);
+            }
+            assert_eq!(scheduler.ledger().containers().count(), count);
+        },
+    );
+}
+
+/// This many users share a full queue evenly, and all want more: one container ends, and its user gets the next.
+#[divan::bench(args = [100, 1_000])]
+fn users_at_their_limit(bencher: Bencher, users: usize) {
+    const ENDS: usize = 1_000;
+    let full = || {
+        let mut cluster = Cluster::new(5_000).asking(users * 40, |_, shape| {
+            *shape = Shape { resources: size(1_000, 1, 0), ..Shape::default() };
+        });
+        let names: Vec<Text> = (0..users).map(|user| format!("user-{user}").into()).collect();
+        cluster.asks.iter_mut().zip(names.iter().cycle()).for_each(|(ask, name)| ask.namespace = name.clone());
+        let (weights, step) = Default::default();
+        let user_limit = Some(UserLimit { minimum_share: 0.0, factor: None, label: None, weights, step });
+        let max = Limits { named: vec![(Resource::CPU, Limit::Amount(users as u128 * 5_000))], others: None };
+        cluster.scheduler.set_queue(&"default".into(), Some(QueueSpec { user_limit, max, ..QueueSpec::default() }));
+        cluster.submit(users * 40);
+        cluster.settle();
+        cluster
+    };
+    bencher.counter(ItemsCount::new(ENDS)).with_inputs(full).bench_local_refs(|cluster| {
+        for _ in 0..ENDS {
+            cluster.end_one();
+            cluster.settle();
+        }
+        assert_eq!(cluster.running.len(), users * 5);
+    });
+}
+
+/// Small nodes join a cluster where asks of this many shapes wait for a large one.
+#[divan::bench(args = [1_000, 10_000])]
+fn nodes_join_with_shapes_waiting(bencher: Bencher, shapes: usize) {
+    const JOINS: usize = 100;
+    let waiting = || {
+        let mut cluster = Cluster::new(1_000).asking(shapes, |number, shape| {
+            *shape = Shape { resources: size(50_000 + number as u128, 1, 0), ..Shape::default() };
+        });
+        cluster.submit(shapes);
+        cluster.settle();
+        cluster
+    };
+    bencher.counter(ItemsCount::new(JOINS)).with_inputs(waiting).bench_local_refs(|cluster| {
+        for number in 0..JOINS {
+            let spec = NodeSpec { capacity: size(4_000, 16, 0), ..NodeSpec::default() };
+            cluster.scheduler.set_node(&format!("new-{number}").into(), Some(spec));
+            cluster.settle();
+        }
+        assert!(cluster.running.len() < shapes / 2);
     });
 }
 
@@ -225,6 +289,12 @@ impl Cluster {
             self.scheduler.ask(ask, self.now);
         }
         self.asked += count;
+    }
+
+    fn end_one(&mut self) {
+        let ended = self.running.swap_remove(self.random.random_range(..self.running.len()));
+        self.scheduler.release(ended);
+        self.now = self.now + Duration::from_millis(5);
     }
 
     fn settle(&mut self) {

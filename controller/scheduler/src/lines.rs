@@ -6,7 +6,11 @@
 
 mod outlook;
 
-use std::{cell::Cell, cmp::Reverse, collections::BTreeSet};
+use std::{
+    cell::{Cell, RefCell},
+    cmp::Reverse,
+    collections::BTreeSet,
+};
 
 use rustc_hash::FxHashMap;
 use slotmap::{SecondaryMap, SlotMap, new_key_type};
@@ -15,6 +19,7 @@ use crate::{
     Arrival, Barred, ContainerId, KnownShape, Ledger, Map, NodeId, QueueId, Resources, Set, State, Text, Time,
     freed::Position,
     ledger::{ApplicationId, GangId, Role, Standing, TermId, TermIds},
+    users::Crowd,
 };
 
 new_key_type! {
@@ -123,6 +128,8 @@ struct Filed {
 struct Leaf {
     ready: BTreeSet<(Place, LineId)>,
     parked: BTreeSet<(Place, LineId)>,
+    /// Forgotten whenever the users who compete may have changed.
+    crowd: RefCell<Option<Crowd>>,
 }
 
 impl Line {
@@ -190,6 +197,20 @@ impl Lines {
 
     pub fn in_queue(&self, queue: QueueId) -> impl Iterator<Item = LineId> {
         self.leaves.get(queue).into_iter().flat_map(|leaf| leaf.ready.iter().chain(&leaf.parked)).map(|&(_, line)| line)
+    }
+
+    /// None for a queue that has had no line lately.
+    pub fn crowd(&self, queue: QueueId) -> Option<&RefCell<Option<Crowd>>> {
+        self.leaves.get(queue).map(|leaf| &leaf.crowd)
+    }
+
+    pub fn set_dormant(&mut self, id: LineId, dormant: bool) {
+        let line = &mut self.lines[id];
+        if std::mem::replace(&mut line.dormant, dormant) != dormant {
+            let queue = line.queue;
+            self.leaves[queue].crowd.take();
+            self.fire(Trigger::Users(queue));
+        }
     }
 
     pub fn queues_with_parked_lines(&self) -> Vec<QueueId> {
@@ -341,6 +362,7 @@ impl Lines {
     pub fn wake_all(&mut self, ledger: &Ledger) {
         self.waiters.clear();
         self.room_waiters.clear();
+        self.leaves.values_mut().for_each(|leaf| *leaf.crowd.get_mut() = None);
         self.lines.values_mut().for_each(|line| line.searched = None);
         self.lines.keys().collect::<Vec<_>>().into_iter().for_each(|line| self.wake(line));
         self.groups.keys().collect::<Vec<_>>().into_iter().for_each(|group| self.place_group(ledger, group, false));
@@ -403,6 +425,9 @@ impl Lines {
             let set = if line.block.is_some() { &mut leaf.parked } else { &mut leaf.ready };
             before.map(|place| set.remove(&(place, id)));
             after.map(|place| set.insert((place, id)));
+            if before.is_none() || after.is_none() || is_gang {
+                leaf.crowd.take();
+            }
             self.stirred.insert(line.queue);
         }
         if after.is_none() {

@@ -163,7 +163,7 @@ impl Scheduler {
         let block = match self.propose(line, now) {
             Ok(_) if self.ledger[head].ask.is_backlog() => return self.serve_backlog(head),
             Ok(proposal) => {
-                self.set_dormant(line, false);
+                self.lines.set_dormant(line, false);
                 match self.commit(&proposal, now) {
                     Ok(()) => return Turn::Over,
                     // The members of a gang may belong to different applications, and admission saw only the first.
@@ -275,15 +275,7 @@ impl Scheduler {
             Block::Barred(bar) => !bar.is_lasting() && !matches!(bar, Barred::Applications(_) | Barred::Drivers(_)),
             other => other == Block::NoRoom,
         };
-        self.set_dormant(line, !competes);
-    }
-
-    fn set_dormant(&mut self, line: LineId, dormant: bool) {
-        let line = self.lines.get_mut(line).expect("it was just served");
-        if std::mem::replace(&mut line.dormant, dormant) != dormant {
-            let queue = line.queue;
-            self.lines.fire(Trigger::Users(queue));
-        }
+        self.lines.set_dormant(line, !competes);
     }
 
     /// Takes in the ledger's changes.

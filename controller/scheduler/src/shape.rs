@@ -1,6 +1,10 @@
 //! A shape is all that decides where a container may go. Asks of one shape share a verdict.
 
-use std::time::Duration;
+use std::{
+    hash::{Hash, Hasher},
+    rc::Rc,
+    time::Duration,
+};
 
 use crate::{NodeAffinity, Resources, Selector, Text, Toleration};
 
@@ -86,16 +90,23 @@ pub struct Storage {
     pub attachments: Vec<(Text, Text)>,
     /// Names that one container in the cluster may hold at a time.
     pub exclusive: Vec<Text>,
-    pub unbound: Vec<UnboundClaim>,
+    pub unbound: Vec<Rc<UnboundClaim>>,
 }
 
 /// A volume claim that is bound when its pod is placed.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct UnboundClaim {
     /// The existing volumes that would do, best first, and where each can be reached.
     pub volumes: Vec<(Text, NodeAffinity)>,
     /// Where a new volume can be made: all must match. None: nowhere.
     pub provision: Option<Vec<NodeAffinity>>,
+}
+
+/// It may list thousands of volumes, and the name of its claim tells its shape from others anyway.
+impl Hash for UnboundClaim {
+    fn hash<H: Hasher>(&self, hasher: &mut H) {
+        self.volumes.len().hash(hasher);
+    }
 }
 
 impl Port {

@@ -1,6 +1,8 @@
 //! YARN's user limit. The sizes in it are dominant shares of the queue's partition.
 
-use crate::{Barred, ContainerId, Ledger, Resources, Set, Text, UserLimit, lines::Lines};
+use std::cell::RefCell;
+
+use crate::{Barred, ContainerId, Ledger, QueueId, Resources, Set, Text, UserLimit, lines::Lines};
 
 /// Far below one unit of any resource on any cluster, and far above the rounding error of a few sums.
 const TOLERANCE: f64 = 1e-13;
@@ -26,13 +28,43 @@ pub(crate) fn within_limit(ledger: &Ledger, lines: &Lines, ask: ContainerId) -> 
     if is_within(&figures) {
         return Ok(());
     }
-    let competing = lines.in_queue(charge.queue).filter(|&line| !lines[line].dormant);
-    let waiting = competing.filter_map(|line| ledger[lines.head(line)].charge.as_ref()?.user.as_ref());
-    let active: Set<&Text> = waiting.chain([user]).collect();
-    figures.consumed = queue.users.values().map(share).sum();
-    figures.active_usage = active.iter().filter_map(|&user| queue.users.get(user)).map(share).sum();
-    figures.active_weight = active.iter().map(|user| weight(limit, user)).sum();
+    let (unkept, count) = (RefCell::default(), || Crowd::count(ledger, lines, charge.queue, limit));
+    let mut kept = lines.crowd(charge.queue).unwrap_or(&unkept).borrow_mut();
+    kept.take_if(|crowd| crowd.users_version != queue.users_version);
+    let crowd = kept.get_or_insert_with(count);
+    (figures.consumed, figures.active_usage, figures.active_weight) = (crowd.consumed, crowd.usage, crowd.weight);
+    if !crowd.active.contains(user) {
+        figures.active_usage += share(used);
+        figures.active_weight += weight(limit, user);
+    }
     if is_within(&figures) { Ok(()) } else { Err(Barred::User(charge.queue)) }
+}
+
+/// The users who wait for more in one queue. One count serves all the verdicts until something changes.
+pub(crate) struct Crowd {
+    users_version: u64,
+    active: Set<Text>,
+    usage: f64,
+    weight: f64,
+    /// By all users, waiting or not.
+    consumed: f64,
+}
+
+impl Crowd {
+    fn count(ledger: &Ledger, lines: &Lines, id: QueueId, limit: &UserLimit) -> Self {
+        let queue = &ledger[id];
+        let share = |resources: &Resources| resources.dominant_share(&queue.capacity);
+        let competing = lines.in_queue(id).filter(|&line| !lines[line].dormant);
+        let active: Set<Text> =
+            competing.filter_map(|line| ledger[lines.head(line)].charge.as_ref()?.user.clone()).collect();
+        Self {
+            users_version: queue.users_version,
+            usage: active.iter().filter_map(|user| queue.users.get(user)).map(share).sum(),
+            weight: active.iter().map(|user| weight(limit, user)).sum(),
+            consumed: queue.users.values().map(share).sum(),
+            active,
+        }
+    }
 }
 
 struct Figures {

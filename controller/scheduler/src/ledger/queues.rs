@@ -32,6 +32,8 @@ pub struct Queue {
     /// Whether this queue and all above it allow preemption.
     pub(crate) preemptible: bool,
     pub(crate) users: FxHashMap<Text, Resources>,
+    /// Rises whenever `users` changes, also in a trial.
+    pub(crate) users_version: u64,
     pub(super) own: Usage,
     pub(super) applications: u32,
 }
@@ -224,7 +226,8 @@ impl Ledger {
         change_usage(&mut self.queues, charge.queue, |usage| usage.account(container, sign));
         let holds = container.state != State::Waiting;
         if let Some(user) = charge.user.as_ref().filter(|_| holds) {
-            let users = &mut self.queues[charge.queue].users;
+            let Queue { users, users_version, .. } = &mut self.queues[charge.queue];
+            *users_version += 1;
             let used = users.entry(user.clone()).or_default();
             sign.add(used, container.size());
             if used.is_empty() {

@@ -19,11 +19,19 @@ pub(crate) type TermIds = SmallVec<[TermId; 2]>;
 pub(crate) struct Terms {
     terms: SlotMap<TermId, Term>,
     ids: FxHashMap<Definition, TermId>,
-    /// Terms by a label that a pod must have to match: key, then value.
-    by_label: FxHashMap<Text, FxHashMap<Text, Vec<TermId>>>,
+    /// By the key of a label that a pod must have to match some term.
+    by_label: FxHashMap<Text, Values>,
     /// Terms that require no particular label.
     broad: Vec<TermId>,
     namespaces: FxHashMap<Text, Labels>,
+}
+
+/// By the value of one label.
+#[derive(Default)]
+struct Values {
+    terms: FxHashMap<Text, Vec<TermId>>,
+    /// How many containers on nodes have it. Most new terms are for a new value, and need no look at any container.
+    occupants: FxHashMap<Text, u32>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -67,6 +75,16 @@ pub(crate) struct Counts {
     pub running: u32,
     pub releasing: u32,
     pub reserved: u32,
+}
+
+impl Values {
+    fn count(&mut self, value: &Text, sign: Sign) {
+        let occupants = self.occupants.entry(value.clone()).or_default();
+        sign.count(occupants);
+        if *occupants == 0 {
+            self.occupants.remove(value);
+        }
+    }
 }
 
 impl Counts {
@@ -132,7 +150,7 @@ impl Terms {
         if self.terms.is_empty() {
             return TermIds::new();
         }
-        let labelled = ask.labels.iter().filter_map(|(key, value)| self.by_label.get(key)?.get(value)).flatten();
+        let labelled = ask.labels.iter().filter_map(|(key, value)| self.by_label.get(key)?.terms.get(value)).flatten();
         let mut ids: TermIds = labelled.chain(&self.broad).copied().filter(|&id| self.matches(id, ask)).collect();
         ids.sort_unstable();
         ids.dedup();
@@ -155,7 +173,7 @@ impl Terms {
     pub(super) fn register<'a>(
         &mut self,
         definition: Definition,
-        occupants: impl Iterator<Item = (&'a Container, &'a Node)>,
+        occupants: impl Iterator<Item = (&'a Container, &'a Node)> + Clone,
     ) -> TermId {
         if let Some(&id) = self.ids.get(&definition) {
             self.terms[id].shapes += 1;
@@ -168,15 +186,24 @@ impl Terms {
             shapes: 1,
         };
         let id = self.terms.insert(term);
-        match required_label(&definition) {
+        let may_match = match required_label(&definition) {
             Some((key, values)) => {
-                let by_value = self.by_label.entry(key.clone()).or_default();
-                values.iter().for_each(|value| by_value.entry(value.clone()).or_default().push(id));
+                let known = self.by_label.entry(key.clone()).or_insert_with(|| {
+                    let mut found = Values::default();
+                    let labels = occupants.clone().filter_map(|(container, _)| container.ask.labels.get(key));
+                    labels.for_each(|value| found.count(value, Sign::Charge));
+                    found
+                });
+                values.iter().for_each(|value| known.terms.entry(value.clone()).or_default().push(id));
+                values.iter().any(|value| known.occupants.contains_key(value))
             }
-            None => self.broad.push(id),
-        }
+            None => {
+                self.broad.push(id);
+                true
+            }
+        };
         self.ids.insert(definition, id);
-        for (container, node) in occupants {
+        for (container, node) in may_match.then_some(occupants).into_iter().flatten() {
             if self.matches(id, &container.ask) {
                 self.terms[id].count(node, |domain| domain.matching.count(&container.state, Sign::Charge));
             }
@@ -192,7 +219,7 @@ impl Terms {
         let definition = self.terms.remove(id).expect("just indexed").definition;
         self.ids.remove(&definition);
         let Some((key, values)) = required_label(&definition) else { return self.broad.retain(|&other| other != id) };
-        let by_value = self.by_label.entry(key.clone()).or_default();
+        let by_value = &mut self.by_label.entry(key.clone()).or_default().terms;
         for value in values {
             let ids = by_value.entry(value.clone()).or_default();
             ids.retain(|&other| other != id);
@@ -206,6 +233,9 @@ impl Terms {
     }
 
     pub(super) fn account(&mut self, container: &Container, node: &Node, sign: Sign, changes: &mut Vec<Change>) {
+        for (key, value) in container.ask.labels.iter() {
+            self.by_label.get_mut(key).into_iter().for_each(|values| values.count(value, sign));
+        }
         for id in self.matching(&container.ask) {
             let term = &mut self.terms[id];
             term.count(node, |domain| domain.matching.count(&container.state, sign));

@@ -203,8 +203,10 @@ fn a_discouraging_taint_is_a_last_resort() {
 #[test]
 fn a_pod_goes_where_its_volume_is_or_can_be_made() {
     let zone = |zone: &str| NodeAffinity::of(selector(ZONE, zone));
-    let claim =
-        |volumes, provision| Storage { unbound: vec![UnboundClaim { volumes, provision }], ..Storage::default() };
+    let claim = |volumes, provision| Storage {
+        unbound: vec![UnboundClaim { volumes, provision }.into()],
+        ..Storage::default()
+    };
     let cases = [
         (Storage { affinity: vec![zone("b")], ..Storage::default() }, On("n2")),
         (claim(vec![("disk".into(), zone("b"))], None), On("n2")),
@@ -225,7 +227,7 @@ fn a_contended_volume_goes_to_one_pod_at_a_time() {
     let attached = |volume: &str| Storage { attachments: vec![("csi".into(), volume.into())], ..Storage::default() };
     let exclusive = Storage { exclusive: vec!["claim".into()], ..Storage::default() };
     let only_disk = UnboundClaim { volumes: vec![("disk".into(), NodeAffinity::named("n1".into()))], provision: None };
-    let unbound = Storage { unbound: vec![only_disk], ..Storage::default() };
+    let unbound = Storage { unbound: vec![only_disk.into()], ..Storage::default() };
     let cases = [
         (exclusive.clone(), exclusive, Some(Misfit::VolumeInUse)),
         (unbound.clone(), unbound, Some(Misfit::Volume)),
