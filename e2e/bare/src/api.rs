@@ -32,6 +32,10 @@ impl Api {
         self.send(Method::POST, &collection_path(object)?, Some(object)).await
     }
 
+    pub async fn dry_run(&self, object: &Value) -> Result<Value> {
+        self.send(Method::POST, &format!("{}?dryRun=All", collection_path(object)?), Some(object)).await
+    }
+
     pub async fn create_all(&self, objects: impl IntoIterator<Item = Value>) -> Result<()> {
         Self::for_each(objects, async |object| self.create(&object).await).await
     }

@@ -30,6 +30,7 @@ pub struct Snapshot(TempDir);
 #[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Deserialize)]
 pub enum User {
     Admin,
+    Kubelet,
     Tallyard,
     KubeScheduler,
     ControllerManager,
@@ -37,6 +38,10 @@ pub enum User {
 
 impl User {
     const PROGRAMS: [Self; 3] = [Self::Tallyard, Self::KubeScheduler, Self::ControllerManager];
+
+    fn name(self) -> String {
+        if self == Self::Kubelet { "system:node:any".into() } else { format!("{self:?}") }
+    }
 }
 
 impl ControlPlane {
@@ -84,7 +89,7 @@ impl ControlPlane {
         kubeconfig_path(self.directory(), user)
     }
 
-    /// One line of JSON for each write, other than to a Lease, by anyone but [`User::Admin`].
+    /// One line of JSON for each write, other than to a Lease, by a scheduler or a controller.
     pub fn audit_log(&self) -> PathBuf {
         self.directory().join("audit.log")
     }
@@ -145,9 +150,9 @@ fn write_credentials(directory: &Path, api_port: u16) -> Result<()> {
     fs::write(directory.join("server.crt"), identity.cert.pem())?;
     fs::write(directory.join("server.key"), identity.signing_key.serialize_pem())?;
     let mut tokens = String::new();
-    for user in User::PROGRAMS.into_iter().chain([User::Admin]) {
+    for user in User::PROGRAMS.into_iter().chain([User::Admin, User::Kubelet]) {
         let token = format!("{:032x}", rand::random::<u128>());
-        tokens += &format!("{token},{user:?},{user:?},system:masters\n");
+        tokens += &format!("{token},{},{user:?},system:masters\n", user.name());
         let server = format!("https://127.0.0.1:{api_port}");
         let cluster = json!({"server": server, "certificate-authority": directory.join("server.crt")});
         let kubeconfig = json!({
@@ -178,7 +183,7 @@ fn start_api_server(directory: &Path, etcd_port: u16, port: u16) -> Result<Proce
             {"level": "None", "resources": [{"group": "coordination.k8s.io"}]},
             {
                 "level": "Metadata",
-                "users": User::PROGRAMS.map(|user| format!("{user:?}")),
+                "users": User::PROGRAMS.map(User::name),
                 "verbs": ["create", "update", "patch", "delete", "deletecollection"],
             },
         ],

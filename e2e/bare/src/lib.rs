@@ -18,6 +18,7 @@
 mod api;
 mod control_plane;
 pub mod objects;
+mod policies;
 mod process;
 mod programs;
 

@@ -74,7 +74,11 @@ impl<'a> Bench<'a> {
         for run in 1..=self.results.runs {
             for &contender in contenders {
                 self.announce(&format!("{}: {contender}, run {run}", row.title));
-                let mut trial = Trial::new(ControlPlane::restore(snapshot).await?, contender).await?;
+                let plane = ControlPlane::restore(snapshot).await?;
+                if contender == Contender::Tallyard {
+                    plane.install_policies().await?;
+                }
+                let mut trial = Trial::new(plane, contender).await?;
                 match measure(&mut trial).await {
                     Ok(()) => row.add(contender, trial.sample),
                     Err(error) => {

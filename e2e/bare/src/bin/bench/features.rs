@@ -42,13 +42,12 @@ pub async fn gangs(bench: &mut Bench<'_>, nodes: usize) -> Result<()> {
 
 /// The only workload that changes a default: the delay before preemption would be all that it measured.
 pub async fn preemption(bench: &mut Bench<'_>, nodes: usize) -> Result<()> {
-    let snapshot = bench.nodes(nodes).await?;
+    let owner = objects::queue("owner", json!({"guaranteed": {"*": "50%"}}));
+    let queues = [owner, objects::queue("borrower", json!({}))];
+    let plane = bench.load(nodes, queues.into_iter().chain(cluster::filling(nodes, "borrower"))).await?;
     let row = Row::new(format!("{nodes} pods preempt as many on {nodes} full nodes, with no delay"), &[]);
     bench
-        .compare(row, ALONE, &snapshot, async |trial| {
-            let owner = objects::queue("owner", json!({"guaranteed": {"*": "50%"}}));
-            let queues = [owner, objects::queue("borrower", json!({}))];
-            trial.api.create_all(queues.into_iter().chain(cluster::filling(nodes, "borrower"))).await?;
+        .compare(row, ALONE, &plane.into_snapshot().await?, async |trial| {
             trial.start_with(&["--preemption-delay=0s"])?;
             trial.warm_up().await?;
             let claimant = |number| cluster::in_queue(cluster::large_pod(&format!("claimant-{number}")), "owner");
@@ -73,7 +72,7 @@ pub async fn resizes(bench: &mut Bench<'_>, nodes: usize) -> Result<()> {
             trial.api.create(&request).await?;
             trial.start()?;
             trial.until_bound(pods).await?;
-            Api::for_each(&trial.binds, async |(name, _)| report_running(&trial.api, name).await).await?;
+            Api::for_each(&trial.binds, async |(name, _)| report_running(&trial.kubelet, name).await).await?;
             trial.until_quiet().await?;
 
             trial.begin()?;
@@ -123,6 +122,24 @@ pub async fn shapes(bench: &mut Bench<'_>, nodes: usize) -> Result<()> {
 
 pub async fn tiny(bench: &mut Bench<'_>, nodes: usize) -> Result<()> {
     submit(bench, nodes, (0..nodes * 20 / 3).map(cluster::mixed_pod).collect(), "pods").await
+}
+
+/// Each queue is for some namespaces only, so admission has each pod's queue to check.
+pub async fn queues(bench: &mut Bench<'_>, queues: usize) -> Result<()> {
+    let (nodes, pods) = (bench.scaled(50), bench.scaled(1_000));
+    let name = |number: usize| format!("queue-{}", number % queues);
+    let spec = json!({"namespaceSelector": {"matchLabels": {"kubernetes.io/metadata.name": "default"}}});
+    let plane = bench.load(nodes, (0..queues).map(|number| objects::queue(&name(number), spec.clone()))).await?;
+    let row = Row::new(format!("{pods} pods are created in {queues} queues on {nodes} nodes"), &[]);
+    bench
+        .compare(row, ALONE, &plane.into_snapshot().await?, async |trial| {
+            trial.start()?;
+            trial.warm_up().await?;
+            let pod = |number| cluster::in_queue(cluster::mixed_pod(number), &name(number));
+            trial.api.create_all((0..pods).map(pod)).await?;
+            trial.finish(pods).await
+        })
+        .await
 }
 
 pub async fn node_status(bench: &mut Bench<'_>, nodes: usize) -> Result<()> {

@@ -34,7 +34,7 @@ pub async fn churn(bench: &mut Bench<'_>) -> Result<()> {
             Api::for_each(ending.iter().zip(0..), async |(pod, number)| {
                 tokio::time::sleep_until(start + Duration::from_secs(1) * number / ENDS_PER_SECOND).await;
                 ends.borrow_mut().push(now());
-                trial.api.patch_status(pod, &objects::succeeded()).await?;
+                trial.kubelet.patch_status(pod, &objects::succeeded()).await?;
                 trial.api.create(&waiting(pods + number as usize)).await
             })
             .await?;

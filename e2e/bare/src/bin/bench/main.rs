@@ -65,6 +65,8 @@ enum Workload {
     Resizes,
     /// A queue's max is raised while pods wait
     QueueEdit,
+    /// Pods in many queues
+    Queues,
     /// Pods that all differ in size
     Shapes,
     /// A first start, which writes every node's status
@@ -102,6 +104,7 @@ async fn run(options: &Options) -> Result<()> {
             Workload::Preemption => features::small_and_large(bench, 50, features::preemption).await,
             Workload::Resizes => features::small_and_large(bench, 50, features::resizes).await,
             Workload::QueueEdit => features::small_and_large(bench, 50, features::queue_edit).await,
+            Workload::Queues => features::small_and_large(bench, 20, features::queues).await,
             Workload::Shapes => features::small_and_large(bench, 50, features::shapes).await,
             Workload::NodeStatus => features::small_and_large(bench, 500, features::node_status).await,
             Workload::Tiny => features::small_and_large(bench, 3, features::tiny).await,

@@ -42,11 +42,7 @@ pub async fn against_jobs(bench: &mut Bench<'_>) -> Result<()> {
 
             trial.api.create_all((0..groups).map(|number| make(&format!("work-{number}"), EACH))).await?;
             trial.record_binds(groups * EACH).await?;
-            let (api, succeeded) = (&trial.api, objects::succeeded());
-            Api::for_each(&trial.binds, async |(name, _)| {
-                api.patch_status(&cluster::pod_named(name), &succeeded).await
-            })
-            .await?;
+            succeed(trial).await?;
             trial
                 .until("every end to be recorded", async |trial| {
                     tokio::time::sleep(Duration::from_millis(500)).await;
@@ -111,7 +107,18 @@ async fn create_and_bind(trial: &mut Trial, pods: usize, nodes: usize) -> Result
         api.bind(&pod, &cluster::node_name(number % nodes)).await
     })
     .await?;
-    trial.finish(pods).await
+    trial.record_binds(pods).await?;
+    // Nothing can have recorded the ends before the kubelets have reported them.
+    succeed(trial).await?;
+    trial.record_now(Figure::AllDoneSeconds);
+    trial.record_costs(pods).await
+}
+
+async fn succeed(trial: &Trial) -> Result<()> {
+    let succeeded = objects::succeeded();
+    let report =
+        async |(name, _): &(String, f64)| trial.kubelet.patch_status(&cluster::pod_named(name), &succeeded).await;
+    Api::for_each(&trial.binds, report).await
 }
 
 fn request(name: &str, count: usize) -> Value {

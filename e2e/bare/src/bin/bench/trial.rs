@@ -19,8 +19,9 @@ const LONGEST_WAIT: Duration = Duration::from_secs(900);
 pub struct Trial {
     pub contender: Contender,
     pub sample: Sample,
-    /// Acts as the users and the kubelets. Its writes are not counted.
+    /// These act as the users and as the kubelets. Their writes are not counted.
     pub api: Api,
+    pub kubelet: Api,
     /// The pods bound since [`Trial::begin`], and when.
     pub binds: Vec<(String, f64)>,
     began: f64,
@@ -42,6 +43,7 @@ impl Trial {
             contender,
             sample: Sample::default(),
             api,
+            kubelet: plane.api_as(User::Kubelet)?,
             binds: Vec::new(),
             began: now(),
             cpu_at_beginning: [0.0; 2],
@@ -77,7 +79,7 @@ impl Trial {
     pub async fn warm_up(&mut self) -> Result<()> {
         let pod = self.api.create(&objects::pod("warm-up", "0", "0")).await?;
         self.until("a first pod to be bound", async |trial| Ok(trial.bound_at("warm-up").is_some())).await?;
-        self.api.patch_status(&pod, &objects::succeeded()).await?;
+        self.kubelet.patch_status(&pod, &objects::succeeded()).await?;
         self.until_quiet().await?;
         self.begin()
     }
@@ -115,7 +117,7 @@ impl Trial {
                 self.writes.push(write);
                 moved = Instant::now();
             }
-            Api::for_each(&self.writes[known..], async |write| act_as_kubelet(&self.api, write).await).await?;
+            Api::for_each(&self.writes[known..], async |write| act_as_kubelet(&self.kubelet, write).await).await?;
             if is_done(self).await? {
                 return Ok(());
             }
@@ -155,6 +157,10 @@ impl Trial {
 
     pub fn record(&mut self, figure: Figure, value: f64) {
         self.sample.figures.insert(figure, value);
+    }
+
+    pub fn record_now(&mut self, figure: Figure) {
+        self.record(figure, now() - self.began);
     }
 
     /// Records the time of the last write to the resource.
