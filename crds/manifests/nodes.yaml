@@ -56,6 +56,15 @@ spec:
                   against. It never raises them.
                 maxProperties: 64
                 type: object
+              confirmedReleases:
+                description: >-
+                  The UIDs of pods in `status.unconfirmedReleases` whose processes you know to
+                  have ended. Their holds end now.
+                items:
+                  pattern: ^[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}$
+                  type: string
+                maxItems: 1000
+                type: array
               drainTimeoutSeconds:
                 description: "How long after a drain starts Tallyard evicts its pods that are left. Omitted: 3600."
                 maximum: 31536000.0

@@ -267,6 +267,10 @@ spec:
                   - type
                   type: object
                 type: array
+              depth:
+                description: "Its level in the tree: 1 at the top, and at most 16."
+                minimum: 0.0
+                type: integer
               guaranteed:
                 additionalProperties:
                   maxLength: 64

@@ -38,6 +38,10 @@ pub struct NodeSpec {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     #[schemars(range(max = 31_536_000))]
     pub drain_timeout_seconds: Option<u32>,
+    /// The UIDs of pods in `status.unconfirmedReleases` whose processes you know to have ended. Their holds end now.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[schemars(length(max = 1000), inner(pattern("^[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}$")))]
+    pub confirmed_releases: Vec<String>,
 }
 
 /// The drain timeout of a node that states none.

@@ -118,6 +118,8 @@ pub struct UserLimit {
 #[derive(Serialize, Deserialize, JsonSchema, Clone, Debug, Default, PartialEq)]
 #[serde(rename_all = "camelCase", default)]
 pub struct QueueStatus {
+    /// Its level in the tree: 1 at the top, and at most 16.
+    pub depth: u32,
     /// The guarantee as quantities, after any scaling.
     pub guaranteed: Quantities,
     /// The hard cap as quantities, with those of the queues above.

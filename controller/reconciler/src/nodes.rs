@@ -42,6 +42,7 @@ struct Own {
     drain_timeout: Option<Duration>,
     stored_drain_start: Option<Time>,
     stored_holds: Vec<UnconfirmedRelease>,
+    confirmed_releases: Vec<Uid>,
 }
 
 /// What a node's state means for the pods on it.
@@ -57,6 +58,12 @@ pub(crate) struct Standing {
 impl Nodes {
     pub fn standing(&self, name: &str) -> Standing {
         self.0.get(name).map(|node| node.standing).unwrap_or_default()
+    }
+
+    /// Whether an administrator has said that this vanished pod has ended.
+    pub fn has_confirmed(&self, name: &str, pod: Uid) -> bool {
+        let own = self.0.get(name).and_then(|node| node.own.as_ref());
+        own.is_some_and(|own| own.confirmed_releases.contains(&pod))
     }
 
     pub fn stored_holds(&self) -> Vec<UnconfirmedRelease> {
@@ -97,6 +104,8 @@ impl Reconciler {
             let status = object.status.0.unwrap_or_default();
             let draining = object.spec.0.as_ref().ok().filter(|spec| spec.state == NodeState::Draining);
             let timeout = draining.map(|spec| spec.drain_timeout_seconds.unwrap_or(DEFAULT_DRAIN_TIMEOUT_SECONDS));
+            let confirmed = object.spec.0.iter().flat_map(|spec| &spec.confirmed_releases);
+            let confirmed_releases = confirmed.filter_map(|uid| uid.parse().ok()).collect();
             let capacity = object.spec.0.and_then(|spec| {
                 let amounts = spec.capacity.iter().map(|(name, quantity)| match quantity.amount(name) {
                     _ if !is_resource_name(name) => Err(format!("spec.capacity: {}", not_a_resource(name))),
@@ -111,8 +120,11 @@ impl Reconciler {
                 drain_timeout: timeout.map(|seconds| Duration::from_secs(seconds.into())),
                 stored_drain_start: status.drain_started_at.as_ref().map(api::time),
                 stored_holds: status.unconfirmed_releases,
+                confirmed_releases,
             })
         });
+        let confirmed = own.iter().flat_map(|own| &own.confirmed_releases);
+        confirmed.for_each(|&uid| self.agenda.add(Subject::Pod(uid)));
         let lacks_holds = own.as_ref().is_none_or(|own| !own.published.has_status()) && self.has_holds(name);
         self.nodes.0.entry(name.clone()).or_default().own = own;
         self.refresh_node(name);

@@ -22,6 +22,7 @@ const CREATIONS_IN_A_NAMESPACE: usize = 16;
 const STATUS_IN_FLIGHT: usize = 4;
 /// While the promises' lane is full, status goes this slowly. It never stops.
 const STATUS_PAUSE_UNDER_LOAD: Duration = Duration::from_millis(100);
+const TIDYING_LINE: usize = 6;
 const FIRST_BACKOFF: Duration = Duration::from_millis(50);
 const LONGEST_BACKOFF: Duration = Duration::from_secs(15);
 
@@ -43,6 +44,8 @@ pub(crate) enum Lane {
     /// Whatever a promise rests on.
     Promise,
     Status,
+    /// Taking the finalizer off a pod that no one has deleted yet. It has one of the turns of status.
+    Tidying,
 }
 
 /// What a write was for, as far as its action does not say.
@@ -65,7 +68,7 @@ pub(crate) struct Outbox {
     last_creator: Text,
     creating: FxHashMap<Text, usize>,
     /// One line for each kind of subject, served in turn, so that thousands of nodes do not hold up one queue.
-    status: [VecDeque<Subject>; 6],
+    status: [VecDeque<Subject>; 7],
     next_status_line: usize,
     status_not_before: Time,
     resting: BTreeSet<(Time, Subject)>,
@@ -134,7 +137,7 @@ impl Outbox {
     pub fn launch(&mut self, subject: Subject, lane: Lane, action: Action, target: Target, now: Time) -> WriteId {
         self.entries.entry(subject.clone()).or_default().is_busy = true;
         *self.slots(&subject, lane) += 1;
-        if lane == Lane::Status && self.is_under_load() {
+        if lane != Lane::Promise && self.is_under_load() {
             self.status_not_before = now + STATUS_PAUSE_UNDER_LOAD;
         }
         self.sent += 1;
@@ -210,7 +213,7 @@ impl Outbox {
     fn slots(&mut self, subject: &Subject, lane: Lane) -> &mut usize {
         match subject {
             Subject::NewPod(namespace, ..) => self.creating.entry(namespace.clone()).or_default(),
-            _ => &mut self.in_flight[lane as usize],
+            _ => &mut self.in_flight[lane.min(Lane::Status) as usize],
         }
     }
 
@@ -253,7 +256,8 @@ impl Outbox {
         }
         (0..self.status.len()).find_map(|_| {
             self.next_status_line = (self.next_status_line + 1) % self.status.len();
-            Some((self.status[self.next_status_line].pop_front()?, Lane::Status))
+            let lane = if self.next_status_line == TIDYING_LINE { Lane::Tidying } else { Lane::Status };
+            Some((self.status[self.next_status_line].pop_front()?, lane))
         })
     }
 
@@ -271,6 +275,7 @@ impl Outbox {
         match (lane, subject) {
             (_, Subject::NewPod(namespace, ..)) => self.creations.entry(namespace.clone()).or_default(),
             (Lane::Promise, _) => &mut self.promises,
+            (Lane::Tidying, _) => &mut self.status[TIDYING_LINE],
             (_, Subject::Pod(_)) => &mut self.status[0],
             (_, Subject::Request(_)) => &mut self.status[1],
             (_, Subject::Queue(_)) => &mut self.status[2],

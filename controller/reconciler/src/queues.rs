@@ -137,7 +137,7 @@ impl Reconciler {
             Some(QueueFault::ParentNotFound) => ("ParentNotFound", format!("its parent {parent} does not exist")),
             Some(QueueFault::Cycle) => ("Cycle", format!("its parent {parent} is also below it")),
             Some(QueueFault::TooDeep) => {
-                ("TooDeep", format!("it has more than {MAX_DEPTH} levels above it, or a cycle"))
+                ("TooDeep", format!("it is more than {MAX_DEPTH} levels deep, or below a cycle"))
             }
             Some(QueueFault::Ancestor) => ("ParentNotReady", format!("its parent {parent} is not ready")),
         };
@@ -152,6 +152,7 @@ impl Reconciler {
             object.published.condition("GuaranteeFits", false, "ScaledDown", &message, self.now)
         };
         object.published.plan(&QueueStatus {
+            depth: queue.path.split('/').count() as u32,
             guaranteed: names.quantities(queue.guaranteed.iter()),
             max: names.quantities(max),
             used: figure(&usage.used),

@@ -139,6 +139,10 @@ impl Cluster {
         self.call_as_user(&objects::target(Kind::Pod, pod), Action::Delete, &json!({"gracePeriodSeconds": 0}))
     }
 
+    pub fn evict(&mut self, pod: &str) -> Outcome {
+        self.call_as_user(&objects::target(Kind::Pod, pod), Action::Evict, &json!({}))
+    }
+
     /// Null if there is no such object.
     pub fn get(&self, kind: Kind, name: &str) -> &Value {
         self.server.get(&objects::target(kind, name)).map_or(&Value::Null, |stored| &stored.json)

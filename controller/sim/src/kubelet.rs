@@ -143,6 +143,11 @@ impl Cluster {
         self.end(self.running_pod(pod), End::Exited(code));
     }
 
+    /// As when the node is short of memory.
+    pub fn evict_by_kubelet(&mut self, pod: &str) {
+        self.end(self.running_pod(pod), End::Evicted);
+    }
+
     /// No signal ends a pod's process from now on.
     pub fn hang(&mut self, pod: &str) {
         let uid = self.running_pod(pod);

@@ -2,7 +2,6 @@
 
 use std::{
     ops::Range,
-    panic::catch_unwind,
     sync::atomic::{AtomicU64, Ordering},
     time::Duration,
 };
@@ -56,7 +55,9 @@ pub fn sweep(seeds: Range<u64>) -> Sweep {
         let mut sweep = Sweep::default();
         for seed in std::iter::repeat_with(|| next.fetch_add(1, Ordering::Relaxed)).take_while(|&seed| seed < seeds.end)
         {
-            match catch_unwind(|| run(seed, false)) {
+            // The panic's own message then names the seed, which is all that a release build leaves behind.
+            let thread = std::thread::Builder::new().name(format!("seed {seed}")).spawn(move || run(seed, false));
+            match thread.expect("a thread can be started").join() {
                 Ok(counters) => sweep.counters.include(&counters),
                 Err(panic) => {
                     let message = panic.downcast_ref::<String>().map(String::as_str);

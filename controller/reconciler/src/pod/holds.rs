@@ -20,7 +20,8 @@ use crate::{
 
 /// What the kubelet gets beyond the grace period to notice and to kill.
 const MARGIN: Duration = Duration::from_secs(10);
-const LONGEST: Duration = Duration::from_secs(600);
+/// The most that the status can state. Any shorter cap would let a tenant with a long grace period shed its charge.
+const LONGEST: Duration = Duration::from_secs(i32::MAX as u64);
 
 /// A node's status must have room for a hold on each of its pods. A larger one is stored without some of its parts.
 const LARGEST_STORED: usize = 8 * 1024;
@@ -121,6 +122,10 @@ impl Reconciler {
         let standing = self.nodes.standing(&node);
         if hold.until.is_some_and(|until| until <= now) || (!standing.exists && is_listed) {
             self.report_assumed_release(uid, "its object vanished first, and its hold has run out");
+            return false;
+        }
+        if self.nodes.has_confirmed(&node, uid) {
+            self.report_assumed_release(uid, "its object vanished first, and an administrator has confirmed its end");
             return false;
         }
         let refunds = standing.has_expired && pod.facts.is_ours && !pod.facts.is_assumed_released;

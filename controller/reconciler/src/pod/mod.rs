@@ -5,35 +5,25 @@
 mod binding;
 pub(crate) mod facts;
 mod holds;
+mod place;
 mod resizing;
 pub(crate) mod shape;
 pub(crate) mod size;
 mod stopping;
 mod tenancy;
 
-use std::time::Duration;
-
 use serde_json::{Value, json};
 use slotmap::SecondaryMap;
-use tallyard_scheduler::{
-    Arrival, Ask, ContainerId, Life, Map, NodeAffinity, NodeTerm, Preference, Shape, Test, Text, Time,
-};
+use tallyard_scheduler::{ContainerId, Map, Text, Time};
 
 pub(crate) use self::stopping::Cause;
 use self::{binding::Binding, facts::Facts, holds::Hold, resizing::Resizing, stopping::Stop};
 use crate::{
-    Measure, Plan, Reconciler,
+    Plan, Reconciler,
     api::{self, Action, Kind, Outcome, Target, Uid},
-    events::Severity,
     outbox::{Flight, Lane, Subject},
     reasons::Reason,
 };
-
-/// How long past its grace period a pod may take to end before it is reported, and no one waits for it.
-const OVERDUE_AFTER: Duration = Duration::from_secs(30);
-
-/// More than a pod's own preferences can add up to in practice.
-const AVOIDANCE_WEIGHT: u32 = 10_000;
 
 #[derive(Default)]
 pub(crate) struct Pods {
@@ -212,6 +202,8 @@ impl Reconciler {
         self.waiting.set(uid, waits, self.now);
         if self.may_need_a_write(uid) {
             self.outbox.want(Subject::Pod(uid), Lane::Promise);
+        } else if self.may_drop_finalizer(uid) {
+            self.outbox.want(Subject::Pod(uid), Lane::Tidying);
         }
     }
 
@@ -225,7 +217,7 @@ impl Reconciler {
             .or_else(|| self.plan_assumed_release(uid))
             .or_else(|| self.plan_stop(uid))
             .or_else(|| self.plan_binding(uid))
-            .or_else(|| self.plan_resize(uid))
+            .or_else(|| self.plan_resize(uid, lane))
             .or_else(|| (lane == Lane::Status).then(|| self.plan_reason(uid)).flatten())
     }
 
@@ -270,8 +262,7 @@ impl Reconciler {
             || pod.resizing.is_some()
             || has_stale_cause
             || matches!(pod.place, Place::Binding(..))
-            || (pod.facts.is_ours && pod.facts.deleted.is_some())
-            || self.may_drop_finalizer(uid)
+            || ((pod.facts.is_ours || pod.facts.has_finalizer) && pod.facts.deleted.is_some())
     }
 
     fn set_facts(&mut self, uid: Uid, facts: Facts, list: u32) {
@@ -301,7 +292,10 @@ impl Reconciler {
             }
         };
         let pod = &mut self.pods.pods[&uid];
-        pod.quiet_until = Time(0);
+        // An Eviction marks its pod first and deletes it next, and the watch shows both steps.
+        if !pod.facts.is_disrupted || pod.facts.deleted.is_some() || pod.facts.end.is_some() {
+            pod.quiet_until = Time(0);
+        }
         if pod.facts.deleted.is_some() != pod.facts.end.is_some() {
             pod.was_stopped.get_or_insert(pod.facts.end.is_none());
         }
@@ -329,143 +323,6 @@ impl Reconciler {
         self.move_between_applications(uid, Some(&pod.facts));
         self.note_reservation(uid);
     }
-
-    fn note_end(&mut self, uid: Uid) {
-        let pod = &self.pods[uid];
-        if matches!(pod.place, Place::Bound(_)) && !pod.facts.is_assumed_released {
-            if pod.facts.end.is_some_and(|end| end.is_assumed) {
-                self.report_assumed_release(uid, "its node is gone or out of service");
-            } else if let Some(deleted) = pod.facts.deleted.filter(|_| pod.facts.is_ours) {
-                self.measure(Measure::Released(self.now.since(deleted)));
-            }
-        }
-        self.unplace(uid);
-    }
-
-    fn keep_bound(&mut self, uid: Uid, node: &Text) {
-        let Ok(ask) = self.ask_of(uid) else { return };
-        let (ledger, pod) = (self.scheduler.ledger(), &self.pods[uid]);
-        let is_here = |id: &ContainerId| ledger[*id].allocation().is_some_and(|held| ledger[held.node].name == *node);
-        let id = match pod.place.container().filter(is_here) {
-            Some(id) => {
-                // Nothing of an ask's place in line matters once it is bound, and an update would wake others.
-                let old = &ledger[id].ask;
-                if (&old.shape, &old.labels, account(old)) != (&ask.shape, &ask.labels, account(&ask)) {
-                    self.scheduler.update(id, ask, self.now);
-                }
-                id
-            }
-            None => {
-                let since = pod.facts.started.unwrap_or(self.now);
-                self.unplace(uid);
-                self.scheduler.observe(ask, node, since)
-            }
-        };
-        self.pods.uids.insert(id, uid);
-        self.pods[uid].place = Place::Bound(id);
-        self.pods[uid].hindrance = None;
-        if let Some(life) = self.life(uid, id, node) {
-            self.scheduler.set_life(id, life);
-        }
-        self.refresh_resize(uid, id);
-    }
-
-    /// None for a pod that has not been told to stop.
-    fn life(&mut self, uid: Uid, id: ContainerId, node: &Text) -> Option<Life> {
-        let (pod, standing) = (&self.pods[uid], self.nodes.standing(node));
-        let due = match &pod.hold {
-            Some(hold) => hold.until,
-            None => Some(pod.facts.deleted? + pod.facts.grace),
-        };
-        match due.filter(|_| !standing.is_silent) {
-            Some(due) if self.now < due + OVERDUE_AFTER => {
-                self.agenda.add_at(Subject::Pod(uid), due + OVERDUE_AFTER);
-                Some(Life::Releasing { due })
-            }
-            _ => {
-                if standing.is_ready && self.scheduler.ledger()[id].life() != Some(Life::Overdue) {
-                    let note =
-                        format!("it has overstayed its grace period on node {node}, and stays charged until it ends");
-                    self.report(uid, Severity::Warning, "ReleaseOverdue", &note);
-                }
-                Some(Life::Overdue)
-            }
-        }
-    }
-
-    fn keep_asking(&mut self, uid: Uid) {
-        let pod = &self.pods[uid];
-        if self.now < pod.barred_until {
-            self.agenda.add_at(Subject::Pod(uid), pod.barred_until);
-            return self.unplace(uid);
-        }
-        if !self.is_active() || !pod.is_unbound() || pod.facts.is_gated || pod.stop.is_some() || !self.is_wanted(uid) {
-            return self.unplace(uid);
-        }
-        if self.binding_stands(uid) {
-            return;
-        }
-        let ask = self.ask_of(uid);
-        self.pods[uid].hindrance = ask.as_ref().err().cloned().map(Box::new);
-        match (ask, &self.pods[uid].place) {
-            (Ok(ask), &Place::Asking(id)) => self.scheduler.update(id, ask, self.now),
-            (Ok(ask), _) => {
-                self.unplace(uid);
-                let id = self.scheduler.ask(ask, self.now);
-                self.pods.uids.insert(id, uid);
-                self.pods[uid].place = Place::Asking(id);
-            }
-            (Err(_), _) => self.unplace(uid),
-        }
-    }
-
-    /// A pod that has a node always has an ask.
-    fn ask_of(&mut self, uid: Uid) -> Result<Ask, Reason> {
-        let tenant = self.tenant(uid);
-        let pod @ Pod { facts, .. } = &self.pods[uid];
-        if facts.node.is_none() {
-            facts.unsupported.map_or(Ok(()), |message| Err(Reason::new("Unsupported", message)))?;
-            facts.min_count().map_err(|message| Reason::new("InvalidLabel", message))?;
-        }
-        let shape = if facts.claims.is_empty() {
-            facts.shape.clone()
-        } else {
-            let storage = self.volumes.storage(uid, facts).map_err(|message| Reason::new("VolumeNotReady", message))?;
-            self.scheduler.shape(Shape { storage, ..Shape::clone(&facts.shape) })
-        };
-        let mut ask = Ask {
-            shape,
-            namespace: facts.namespace.clone(),
-            labels: facts.labels.clone(),
-            tenant,
-            priority: facts.priority,
-            arrival: Arrival { time: facts.created, sequence: pod.sequence },
-            // Objects are stamped with the second before, and the delay is never cut short.
-            preempts_since: facts.preempts.then(|| pod.first_seen.min(facts.created + Duration::from_secs(1))),
-            kind: tallyard_scheduler::Kind::Container,
-        };
-        self.adapt_to_request(uid, &mut ask);
-        let pod = &self.pods[uid];
-        let avoided = [&pod.refusing_nodes, self.nodes_refusing_request(uid)].concat();
-        if pod.facts.node.is_none() && !avoided.is_empty() {
-            let others = NodeAffinity(vec![NodeTerm { name: vec![Test::NotIn(avoided)], ..NodeTerm::default() }]);
-            let mut shape = Shape::clone(&ask.shape);
-            shape.preferences.push(Preference::Node(others, AVOIDANCE_WEIGHT));
-            ask.shape = self.scheduler.shape(shape);
-        }
-        Ok(ask)
-    }
-}
-
-/// Where an ask is charged. The name of its queue and the path that the Binding recorded mean the same.
-fn account(ask: &Ask) -> Option<(Option<&str>, &Text, bool, Option<&Text>)> {
-    let tenant = ask.tenant.as_ref()?;
-    Some((
-        tenant.queue.rsplit('/').next(),
-        &tenant.application,
-        tenant.driver,
-        tenant.gang.as_ref().map(|gang| &gang.name),
-    ))
 }
 
 /// Puts a node first among the few that were the last to refuse.

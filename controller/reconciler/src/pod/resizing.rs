@@ -16,7 +16,7 @@ use crate::{
     Names, Plan, Reconciler,
     api::{Action, Outcome, Uid, Version},
     events::Severity,
-    outbox::Subject,
+    outbox::{Lane, Subject},
 };
 
 #[derive(Default)]
@@ -144,7 +144,7 @@ impl Reconciler {
         Some(ResizeStatus { state: resizing.state?, message: resizing.message.clone() })
     }
 
-    pub(super) fn plan_resize(&mut self, uid: Uid) -> Option<Plan> {
+    pub(super) fn plan_resize(&mut self, uid: Uid, lane: Lane) -> Option<Plan> {
         let pod = &self.pods[uid];
         let (Place::Bound(id), Some(resizing), Some(sizes), None) =
             (&pod.place, &pod.resizing, pod.facts.sizes.clone(), pod.facts.deleted)
@@ -159,13 +159,21 @@ impl Reconciler {
             desired: quantities(&resizing.desired),
             confirmed: quantities(&record.confirmed),
             granted: quantities(&record.granted),
-            peak: quantities(&record.peak),
+            // The spec is about to follow the grant, and that should not cost another write.
+            peak: quantities(&record.peak.max(&record.granted)),
             deadline: record.deadline.map(|deadline| deadline.0),
             abandoned: record.abandoned.as_ref().map(quantities),
             limits: quantities(&resizing.limits),
         };
         let text = serde_json::to_string(&stored).ok()?;
         if sizes.resize_state.as_deref() != Some(&text) {
+            // Most increases are granted before status has its turn to say that they wait.
+            let is_unchanged = |old: Stored| (old.granted, old.deadline) == (stored.granted, stored.deadline);
+            let only_waits = stored.state == Some(ResizeState::Pending) && sizes.spec == record.granted;
+            if lane == Lane::Promise && only_waits && Stored::of(&sizes).is_none_or(is_unchanged) {
+                self.outbox.want(Subject::Pod(uid), Lane::Status);
+                return None;
+            }
             return Some(pod.annotate(uid, keys::RESIZE_STATE, Some(&text)));
         }
         if sizes.spec == record.granted {
@@ -275,7 +283,7 @@ impl Reconciler {
         let is_new_state = resizing.state.replace(state) != Some(state);
         resizing.message = message.clone();
         self.note_resized_member(uid);
-        self.outbox.want(Subject::Pod(uid), if is_new_state { crate::Lane::Promise } else { crate::Lane::Status });
+        self.outbox.want(Subject::Pod(uid), if is_new_state { Lane::Promise } else { Lane::Status });
         match state {
             ResizeState::Confirmed if is_new_state => self.report(uid, Severity::Normal, "ResizeConfirmed", &message),
             ResizeState::RolledBack if is_new_state => {

@@ -75,11 +75,15 @@ impl Reconciler {
         self.take_over_from_vanished_twin(uid);
         let ending = self.pods[uid].ending(false);
         self.file_member(uid, ending);
+        if self.pods[uid].facts.deleted.is_some() {
+            self.hurry_record(uid);
+        }
     }
 
     pub(crate) fn note_vanished_member(&mut self, uid: Uid) {
         let ending = self.pods[uid].ending(true);
         self.file_member(uid, ending);
+        self.hurry_record(uid);
     }
 
     pub(crate) fn leave_request(&mut self, uid: Uid) {
@@ -161,6 +165,14 @@ impl Reconciler {
         let facts = &self.pods[uid].facts;
         let request = self.requests.by_uid.get(&facts.membership.as_ref()?.request)?;
         (request.published.namespace == facts.namespace).then_some(request)
+    }
+
+    fn hurry_record(&mut self, uid: Uid) {
+        let unstored = self.request_of(uid).filter(|request| request.unstored.contains_key(&uid));
+        if let Some(key) = unstored.map(|request| request.published.uid) {
+            self.requests.by_uid[&key].has_leaving_pod = true;
+            self.agenda.add(Subject::Request(key));
+        }
     }
 
     /// A leader that never saw a pod vanish makes it again under the same name, and a standby may have seen both.

@@ -59,6 +59,8 @@ struct Request {
     /// By pod: the index and attempt whose end is not stored yet.
     unstored: Map<Uid, (u32, u32)>,
     endings: Vec<(u32, u32, Ending)>,
+    /// Whether a pod among `unstored` is being deleted, or is gone.
+    has_leaving_pod: bool,
 
     /// Pairs of index and pod, for each [`Stage`].
     members: [BTreeSet<(u32, Uid)>; 5],
@@ -105,6 +107,7 @@ impl Request {
             done: Done::default(),
             unstored: Map::default(),
             endings: Vec::new(),
+            has_leaving_pod: false,
             members: Default::default(),
             creating: BTreeMap::new(),
             taken: RangeSet::new(),
@@ -138,6 +141,12 @@ impl Request {
     /// The containers that were lost, and are asked for again as soon as that is stored.
     fn retries_unstored(&self) -> u32 {
         self.endings.iter().filter(|&&(index, ..)| self.record.attempt(index).is_some()).count() as u32
+    }
+
+    /// Whether anything waits for the ends to be stored. If not, the pods' finalizers keep them, and they coalesce.
+    fn must_store_at_once(&self) -> bool {
+        let is_over = self.done.total() >= self.stated_count;
+        !self.endings.is_empty() && (is_over || self.has_leaving_pod || self.retries_unstored() > 0)
     }
 
     fn join(&mut self, stage: Stage, index: u32, pod: Uid) {
@@ -184,6 +193,7 @@ impl Request {
             settled.extend(stored.covers(index, attempt).then_some(pod));
             !stored.covers(index, attempt)
         });
+        self.has_leaving_pod &= !self.unstored.is_empty();
         self.stored = stored;
         settled
     }
@@ -265,7 +275,8 @@ impl Reconciler {
             // None of these is asked for again, so the gang must be able to go on without them.
             self.scheduler.set_gang_done(&request.published.namespace, &request.id, request.done.total());
         }
-        self.outbox.want(Subject::Request(uid), if request.endings.is_empty() { Lane::Status } else { Lane::Promise });
+        self.outbox
+            .want(Subject::Request(uid), if request.must_store_at_once() { Lane::Promise } else { Lane::Status });
     }
 
     /// Works out a request's queue, and with that which of its waiting pods are out of date.

@@ -5,7 +5,7 @@ mod promises;
 mod requests;
 mod seeds;
 
-use std::time::Duration;
+use std::{cell::Cell, rc::Rc, time::Duration};
 
 use serde_json::{Value, json};
 use tallyard_crds::keys;
@@ -75,6 +75,8 @@ trait Kubectl {
     fn restart(&mut self, meanwhile: impl FnOnce(&mut Self));
     /// The writes of this action meet this fault, from the `skipped` one on.
     fn sabotage(&mut self, action: Action, skipped: usize, fault: Fault);
+    /// Counts such writes from now on.
+    fn count_writes(&mut self, kind: Kind, action: Action) -> Rc<Cell<usize>>;
     fn node_of(&self, pod: &str) -> Option<&str>;
     fn figure(&self, kind: Kind, name: &str, figure: &str) -> Size;
     fn used(&self, queue: &str) -> Size;
@@ -123,6 +125,16 @@ impl Kubectl for Cluster {
             seen += usize::from(write.action == action);
             (write.action == action && seen > skipped).then_some(fault)
         });
+    }
+
+    fn count_writes(&mut self, kind: Kind, action: Action) -> Rc<Cell<usize>> {
+        let count = Rc::new(Cell::new(0));
+        let counter = count.clone();
+        self.sabotage_writes(move |write| {
+            counter.update(|count| count + usize::from((write.target.kind, write.action) == (kind, action)));
+            None
+        });
+        count
     }
 
     fn node_of(&self, pod: &str) -> Option<&str> {

@@ -221,3 +221,14 @@ fn a_pod_that_its_kubelet_refuses_is_released_once_and_tried_on_another_node() {
     assert!(pod.ends_with("-0-1") && cluster.node_of(pod) != Some(&packed));
     assert_eq!((cluster.counts("retried"), cluster.used("default")), ([0, 1, 0, 0, 0, 0], Size::new(2, 2)));
 }
+
+#[test]
+fn each_victim_is_evicted_once() {
+    let mut cluster = cluster(&[Size::new(100, 100)]);
+    cluster.add_queue("owner", json!({"guaranteed": {"*": "50%"}}));
+    cluster.submit(request("borrower", 100, gibibytes(1)));
+    let evictions = cluster.count_writes(Kind::Pod, Action::Evict);
+    cluster.submit(request("claimant", 50, gibibytes(1)).in_queue("owner"));
+    cluster.wait(60);
+    assert_eq!((cluster.running("claimant").len(), evictions.get()), (50, 50));
+}

@@ -194,3 +194,38 @@ fn a_standby_places_within_two_seconds_of_a_clean_stop_and_twenty_of_a_crash() {
     cluster.wait(20);
     assert_eq!(cluster.node_of("third"), Some("n0"));
 }
+
+#[test]
+fn a_long_grace_period_and_a_forced_delete_shed_no_charge() {
+    let mut cluster = cluster(&[NODE]);
+    cluster.submit(pod("stubborn", NODE).stopping_in(10_000, 3600));
+    cluster.delete(Kind::Pod, "stubborn");
+    cluster.wait(1);
+    cluster.force_delete("stubborn");
+    cluster.submit(pod("next", NODE));
+    cluster.restart(|_| {});
+    let conditions = &cluster.get(Kind::LedgerNode, "n0")["status"]["conditions"];
+    assert_eq!(conditions[1]["message"], "the kubelet has not confirmed the end of default/stubborn");
+    cluster.wait(3500);
+    assert_eq!((cluster.running(""), cluster.node_of("next")), (vec!["stubborn".into()], None));
+    cluster.wait(100);
+    assert_eq!(cluster.running(""), ["next"]);
+}
+
+#[test]
+fn an_administrator_ends_the_hold_of_one_pod() {
+    let mut cluster = cluster(&[NODE]);
+    let uids = ["ended", "other"].map(|name| {
+        cluster.submit(pod(name, gibibytes(4)).stopping_in(0, i64::MAX as u64 / SECOND));
+        cluster.get(Kind::Pod, name)["metadata"]["uid"].clone()
+    });
+    cluster.force_delete("ended");
+    cluster.force_delete("other");
+    cluster.wait(1000);
+    assert_eq!(cluster.used("default"), Size::new(2, 8));
+    cluster.patch(Kind::LedgerNode, "n0", json!({"spec": {"confirmedReleases": [uids[0]]}}));
+    cluster.wait(2);
+    assert_eq!(cluster.used("default"), gibibytes(4));
+    cluster.restart(|_| {});
+    assert_eq!(cluster.used("default"), gibibytes(4));
+}

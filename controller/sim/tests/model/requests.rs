@@ -4,11 +4,11 @@ use serde_json::json;
 use tallyard_crds::request::MAX_COUNT;
 use tallyard_reconciler::api::{Action, Kind};
 use tallyard_sim::{
-    Fault, Path,
+    Fault, Path, SECOND,
     objects::{Size, pod, request},
 };
 
-use crate::{Described, Kubectl, NODE, cluster, gibibytes};
+use crate::{Described, FAILOVER, Kubectl, NODE, cluster, gibibytes};
 
 #[test]
 fn scaling_up_starts_more_and_scaling_down_withdraws_waiting_containers_first() {
@@ -201,4 +201,49 @@ fn a_million_waiting_containers_are_a_number() {
     assert_eq!(cluster.figure(Kind::Queue, "default", "pending"), Size::new(999_996, 2 * 999_996));
     assert!(cluster.names(Kind::Pod).len() < 60 && cluster.counters.of(Path::Write) < 400);
     cluster.clear_out();
+}
+
+#[test]
+fn a_pod_that_only_the_standby_saw_vanish_does_not_end_the_container_that_took_its_name() {
+    let mut cluster = cluster(&[NODE]);
+    cluster.start_replica();
+    cluster.wait(2);
+    cluster.break_watch(0, Kind::Pod, 8 * SECOND);
+    cluster.create(request("work", 1, NODE));
+    cluster.wait(1);
+    let name = cluster.names(Kind::Pod).remove(0);
+    cluster.patch(Kind::Pod, &name, json!({"metadata": {"finalizers": null}}));
+    cluster.force_delete(&name);
+    cluster.wait(12);
+    cluster.crash(0);
+    cluster.wait(FAILOVER);
+    assert_eq!((cluster.running("work"), cluster.counts("work")), (vec![name], [0, 1, 0, 0, 0, 0]));
+}
+
+#[test]
+fn a_container_that_its_kubelet_evicted_is_asked_for_again_though_a_later_eviction_hides_that() {
+    let mut cluster = cluster(&[NODE]);
+    cluster.submit(request("work", 1, NODE));
+    let name = cluster.running("work").remove(0);
+    cluster.restart(|cluster| {
+        cluster.evict_by_kubelet(&name);
+        cluster.wait(20);
+        cluster.evict(&name);
+    });
+    assert_eq!(cluster.counts("work"), [0, 1, 0, 0, 0, 0]);
+}
+
+#[test]
+fn ends_that_nothing_waits_for_are_stored_together_and_their_finalizers_follow() {
+    let mut cluster = cluster(&[Size::new(40, 40)]);
+    cluster.submit(request("work", 22, gibibytes(1)));
+    let pods = cluster.running("work");
+    let writes = cluster.count_writes(Kind::Request, Action::ReplaceStatus);
+    for pod in &pods[..20] {
+        cluster.finish(pod, 0);
+        cluster.run_for(100);
+    }
+    cluster.wait(2);
+    assert!((1..=6).contains(&writes.get()), "{} writes", writes.get());
+    assert!(pods[..20].iter().all(|pod| cluster.get(Kind::Pod, pod)["metadata"]["finalizers"][0].is_null()));
 }
