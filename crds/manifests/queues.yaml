@@ -268,7 +268,7 @@ spec:
                   type: object
                 type: array
               depth:
-                description: "Its level in the tree: 1 at the top, and at most 16."
+                description: "Its level in the tree: 1 at the top. Past 16 it is not Ready."
                 minimum: 0.0
                 type: integer
               guaranteed:

@@ -118,7 +118,7 @@ pub struct UserLimit {
 #[derive(Serialize, Deserialize, JsonSchema, Clone, Debug, Default, PartialEq)]
 #[serde(rename_all = "camelCase", default)]
 pub struct QueueStatus {
-    /// Its level in the tree: 1 at the top, and at most 16.
+    /// Its level in the tree: 1 at the top. Past 16 it is not Ready.
     pub depth: u32,
     /// The guarantee as quantities, after any scaling.
     pub guaranteed: Quantities,

@@ -5,6 +5,7 @@
 
 mod encoding;
 mod fields;
+mod progress;
 mod wire;
 
 use std::{pin::pin, time::Duration};
@@ -21,16 +22,13 @@ use kube::{
 use tallyard_reconciler::api::{Event, Kind, Version};
 use tokio::time::{Instant, sleep, timeout};
 
-pub use crate::encoding::Encoding;
+use crate::progress::{Progress, Step};
+pub use crate::{encoding::Encoding, progress::Failure};
 
 /// The API server ends each watch after this long, so that a connection that died silently is noticed.
 const WATCH_LENGTH: Duration = Duration::from_secs(60);
 /// The longest wait for any one answer or event.
 pub const PATIENCE: Duration = Duration::from_secs(70);
-/// A watch that stayed open for this long has worked, however it ended.
-const WORKING_WATCH: Duration = Duration::from_secs(5);
-const SHORTEST_PAUSE: Duration = Duration::from_millis(250);
-const LONGEST_PAUSE: Duration = Duration::from_secs(5);
 
 /// Some objects of one kind.
 #[derive(Clone, Debug)]
@@ -39,14 +37,6 @@ pub struct Source {
     namespace: String,
     selection: ListParams,
     floor: Option<Version>,
-}
-
-/// A list or a watch went wrong. It is tried again by itself.
-#[derive(Debug)]
-pub struct Failure {
-    pub error: anyhow::Error,
-    /// When the first of this run of failures came.
-    pub since: Instant,
 }
 
 impl Source {
@@ -75,46 +65,32 @@ impl Source {
     /// A list, then the changes after it, and a new list after any gap. It never ends, and starts when it is polled.
     pub fn follow(mut self, client: Client) -> impl Stream<Item = Result<Event, Failure>> + Send {
         stream! {
-            // Where a watch can go on from. None: a list is needed.
-            let (mut version, mut failing_since) = (None, None::<Instant>);
+            let mut progress = Progress::default();
             loop {
-                let (started, is_watch, mut error) = (Instant::now(), version.is_some(), None);
-                let (floor, from) = (self.floor.take(), version);
-                let mut events = match from {
+                let (started, floor, mut error) = (Instant::now(), self.floor.take(), None);
+                let mut steps = match progress.begin() {
                     Some(from) => self.watch(&client, from).boxed(),
                     None => self.list(&client, floor).boxed(),
                 };
-                while let Some(next) = events.next().await {
-                    match next {
-                        Ok((event, reached)) => {
-                            version = reached;
-                            if let Some(event) = event {
-                                yield Ok(event);
-                            }
-                        }
+                while let Some(step) = steps.next().await {
+                    match step.map(|step| progress.take(step)) {
+                        Ok(Some(event)) => yield Ok(event),
+                        Ok(None) => {}
                         Err(cause) => error = Some(cause),
                     }
                 }
-                failing_since.take_if(|_| is_watch && started.elapsed() >= WORKING_WATCH);
-                let is_gap = |error: &anyhow::Error| is_watch && refusal_code(error) == Some(410);
-                if error.take_if(|error| is_gap(error)).is_some() {
-                    version = None;
+                let (failure, pause) = progress.end(error, started);
+                if let Some(failure) = failure {
+                    yield Err(failure);
                 }
-                if let Some(error) = error {
-                    let since = *failing_since.get_or_insert_with(Instant::now);
-                    yield Err(Failure { error, since });
-                    sleep((since.elapsed() / 2).clamp(SHORTEST_PAUSE, LONGEST_PAUSE)).await;
-                } else if is_watch {
-                    // An API server that is stopping ends each watch at once.
-                    sleep(SHORTEST_PAUSE.saturating_sub(started.elapsed())).await;
-                }
+                sleep(pause).await;
             }
         }
     }
 
     fn list(&self, client: &Client, floor: Option<Version>) -> impl Stream<Item = Result<Step>> {
         try_stream! {
-            yield (Some(Event::ListStarted(self.kind)), None);
+            yield Step::Listing(Event::ListStarted(self.kind));
             let encoding = Encoding::of(self.kind);
             let mut asked = self.selection.clone().limit(encoding.page_size());
             if let Some(floor) = floor {
@@ -125,10 +101,10 @@ impl Source {
                 let body = timeout(PATIENCE, body.collect_bytes()).await.context("the list stalled")??;
                 let page = encoding.page(&body)?;
                 for item in page.items {
-                    yield (Some(Event::Seen(encoding.item(self.kind, item)?)), None);
+                    yield Step::Listing(Event::Seen(encoding.item(self.kind, item)?));
                 }
                 if page.metadata.r#continue.is_empty() {
-                    yield (Some(Event::ListEnded(self.kind)), Some(page.metadata.resource_version));
+                    yield Step::Listed(self.kind, page.metadata.resource_version);
                     break;
                 }
                 asked = self.selection.clone().limit(encoding.page_size()).continue_token(&page.metadata.r#continue);
@@ -143,6 +119,7 @@ impl Source {
             let request = self.request().watch(&asked.timeout(WATCH_LENGTH.as_secs() as u32), &from.to_string())?;
             let encoding = Encoding::of(self.kind);
             let body = self.get(client, request).await?;
+            yield Step::Opened;
             let mut frames = pin!(encoding.frames(body));
             while let Some(frame) = timeout(PATIENCE, frames.next()).await.context("the watch stalled")? {
                 let frame = frame?;
@@ -151,12 +128,13 @@ impl Source {
                     Err(kube::Error::Api(encoding.status(object)?.boxed()))?;
                 }
                 let object = encoding.object(self.kind, object)?;
-                let version = Some(object.meta().resource_version);
-                match change.as_str() {
-                    "BOOKMARK" => yield (None, version),
-                    "DELETED" => yield (Some(Event::Deleted(object)), version),
-                    _ => yield (Some(Event::Seen(object)), version),
-                }
+                let version = object.meta().resource_version;
+                let event = match change.as_str() {
+                    "BOOKMARK" => None,
+                    "DELETED" => Some(Event::Deleted(object)),
+                    _ => Some(Event::Seen(object)),
+                };
+                yield Step::Watched(event, version);
             }
         }
     }
@@ -178,9 +156,6 @@ impl Source {
         Ok(timeout(PATIENCE, answer).await.context("the API server did not answer")??)
     }
 }
-
-/// An event, if there is one, and the version that a watch could go on from after it.
-type Step = (Option<Event>, Option<Version>);
 
 /// With an empty namespace, the path of all objects of a kind.
 pub fn collection_path(api_version: &str, plural: &str, namespace: &str) -> String {

@@ -4,6 +4,7 @@ use std::{
     collections::VecDeque,
     convert::Infallible,
     sync::{Arc, Mutex},
+    time::Duration,
 };
 
 use futures::StreamExt;
@@ -22,7 +23,11 @@ async fn follow(source: Source, script: Vec<(&'static str, u16, Vec<Value>)>, ex
         assert_eq!(request.uri().query().unwrap().split('&').filter(matters).collect::<Vec<_>>().join(" "), wanted);
         let body: String = lines.iter().map(|line| format!("{line}\n")).collect();
         let answer = http::Response::builder().status(code).body(Body::from(body.into_bytes())).unwrap();
-        async { Ok::<_, Infallible>(answer) }
+        async move {
+            // As when a call waits in the API server's queue before it is turned away.
+            tokio::time::sleep(Duration::from_secs(if code == 429 { 15 } else { 0 })).await;
+            Ok::<_, Infallible>(answer)
+        }
     });
     let events = source.follow(Client::new(server, "default")).take(expected.len()).map(|event| match event {
         Ok(Event::ListStarted(_)) => "started".into(),
@@ -63,19 +68,8 @@ async fn a_watch_goes_on_from_where_it_was_and_only_a_gap_costs_a_list() {
         ("watch=true resourceVersion=21", 200, vec![too_old]),
         ("", 200, page("d", 30, "")),
     ];
-    let expected = [
-        "started",
-        "a",
-        "b",
-        "ended",
-        "c",
-        "Some(503) for 0ns",
-        "deleted a",
-        "None for 250ms",
-        "started",
-        "d",
-        "ended",
-    ];
+    let expected =
+        ["started", "a", "b", "ended", "c", "Some(503) for 0ns", "deleted a", "None for 0ns", "started", "d", "ended"];
     follow(Source::of(Kind::Queue), script, &expected).await;
 }
 
@@ -94,4 +88,18 @@ async fn a_list_that_fails_halfway_starts_again_and_only_the_first_may_come_from
 async fn a_leader_that_saw_nothing_of_a_kind_vouches_for_no_cache() {
     let source = Source::of(Kind::Queue).not_older_than(Some(Version(0)));
     follow(source, vec![("", 200, page("a", 10, ""))], &["started", "a", "ended"]).await;
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_watch_that_fails_slowly_goes_on_failing_and_then_disowns_its_list() {
+    let watch = "watch=true resourceVersion=10";
+    let script = vec![("", 200, page("a", 10, "")), (watch, 429, vec![]), (watch, 429, vec![])];
+    let expected = ["started", "a", "ended", "Some(429) for 0ns", "Some(429) for 15.25s", "started"];
+    follow(Source::of(Kind::Queue), script, &expected).await;
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_gap_straight_after_a_list_is_a_failure() {
+    let script = vec![("", 200, page("a", 10, "")), ("watch=true resourceVersion=10", 410, vec![])];
+    follow(Source::of(Kind::Queue), script, &["started", "a", "ended", "Some(410) for 0ns", "started"]).await;
 }

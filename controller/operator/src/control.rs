@@ -159,7 +159,12 @@ impl Control<'_> {
         let (now, mut next) = (self.clock.now(), Some(first));
         for taken in 1.. {
             match next {
-                Some(Input::Event(event)) => self.reconciler.handle_event(event, now),
+                Some(Input::Event(event)) => {
+                    if let (Event::ListStarted(kind), true) = (&event, self.reconciler.is_listed()) {
+                        tracing::info!(?kind, "listing anew after a gap in a watch");
+                    }
+                    self.reconciler.handle_event(event, now);
+                }
                 Some(Input::Outcome(id, outcome)) => self.reconciler.handle_outcome(id, outcome, now),
                 Some(Input::Failure(failure)) => self.note_failure(failure),
                 None => return,

@@ -201,6 +201,8 @@ impl Elector {
             let started = Instant::now();
             anyhow::ensure!(started < *self.held_until.borrow(), "the Lease was not renewed in time");
             lease.spec.get_or_insert_default().renew_time = Some(MicroTime(Timestamp::now()));
+            // Admission converts the Lease for each Binding, and its managed fields would be most of that work.
+            lease.metadata.managed_fields = Some(vec![Default::default()]);
             let error = match timeout(WRITE_DEADLINE, api.replace(NAME, &PostParams::default(), &lease)).await {
                 Ok(Ok(renewed)) => {
                     self.held_until.send_replace(started + RENEW_DEADLINE);

@@ -204,7 +204,10 @@ impl Reconciler {
                 (_, Subject::Reservation(uid)) => self.plan_reservation(*uid),
                 (_, Subject::Event(number)) => self.events.take(*number),
             };
-            let Some(Plan { target, action, body }) = plan else {
+            let mut is_futile = |plan: &Plan| {
+                plan.action == Action::ReplaceStatus && self.outbox.repeats(&subject, status::digest(&plan.body))
+            };
+            let Some(Plan { target, action, body }) = plan.into_iter().find(|plan| !is_futile(plan)) else {
                 self.outbox.pass(&subject);
                 continue;
             };

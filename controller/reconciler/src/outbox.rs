@@ -86,6 +86,7 @@ struct Entry {
     failures: u32,
     /// A write to this object went unanswered or met a newer version.
     to_read: Option<Target>,
+    last_status: Option<u64>,
 }
 
 impl Outbox {
@@ -125,6 +126,13 @@ impl Outbox {
             entry.wanted = None;
             return Some((subject, lane, entry.to_read.take()));
         }
+    }
+
+    /// Whether this very status has just been written over this very version. Then the API server has dropped a part of
+    /// it, as when the CRD is older than the controller, and would do so again.
+    pub fn repeats(&mut self, subject: &Subject, digest: u64) -> bool {
+        let entry = self.entries.entry(subject.clone()).or_default();
+        entry.last_status.replace(digest) == Some(digest) && entry.failures == 0
     }
 
     /// The subject needed no write.

@@ -151,8 +151,10 @@ impl Reconciler {
                 format!("it and its siblings state more {scaled} than {whole}, so their guarantees are scaled down");
             object.published.condition("GuaranteeFits", false, "ScaledDown", &message, self.now)
         };
+        let is_too_deep = queue.fault == Some(QueueFault::TooDeep);
+        let depth = if is_too_deep { MAX_DEPTH + 1 } else { queue.path.split('/').count() };
         object.published.plan(&QueueStatus {
-            depth: queue.path.split('/').count() as u32,
+            depth: depth as u32,
             guaranteed: names.quantities(queue.guaranteed.iter()),
             max: names.quantities(max),
             used: figure(&usage.used),

@@ -6,7 +6,7 @@
 use slotmap::SecondaryMap;
 
 use crate::{
-    Barred, ContainerId, Ledger, QueueId, Resources, Scheduler,
+    Barred, ContainerId, Ledger, Queue, QueueId, Resources, Scheduler,
     admission::{is_guaranteed, total_size},
     lines::{Block, LineId, Lines, Trigger},
 };
@@ -47,12 +47,7 @@ impl Claims {
                     && claimed > 0
                     && queue.usage.used.get(cap.resource) + mine + claimed > cap.amount
             });
-            // Headroom that services hold will not come, so none is kept for a claim that needs it.
-            let can_come = queue.max.iter().all(|cap| {
-                let claimed = claim.size.get(cap.resource);
-                claimed == 0 || queue.usage.lasting.get(cap.resource) + claimed <= cap.amount
-            });
-            if is_bound && takes_from_it && can_come {
+            if is_bound && takes_from_it && claim.can_come(queue) {
                 return Err(Barred::Headroom(id));
             }
         }
@@ -72,6 +67,14 @@ impl Claims {
 }
 
 impl Claim {
+    /// Headroom that services hold will not come, so none is kept for a claim that needs it.
+    fn can_come(&self, queue: &Queue) -> bool {
+        queue.max.iter().all(|cap| {
+            let claimed = self.size.get(cap.resource);
+            claimed == 0 || queue.usage.lasting.get(cap.resource) + claimed <= cap.amount
+        })
+    }
+
     /// Within a leaf, the leaf's order decides. Between leaves, a guarantee does, and then age.
     fn comes_before(&self, ledger: &Ledger, lines: &Lines, other: LineId, other_size: &Resources) -> bool {
         let Some(own) = lines.line_of(self.ask).filter(|&own| own != other) else { return false };
@@ -94,7 +97,9 @@ impl Scheduler {
                 let size = total_size(&self.ledger, &members);
                 // If a firm claim gave way, the victims' successors would take its headroom and be evicted again.
                 let stands = self.claims.0.get(queue).is_some_and(|claim| {
-                    claim.firm || claim.ask == members[0] || claim.comes_before(&self.ledger, &self.lines, line, &size)
+                    (claim.firm && claim.can_come(&self.ledger[queue]))
+                        || claim.ask == members[0]
+                        || claim.comes_before(&self.ledger, &self.lines, line, &size)
                 });
                 if !stands && self.claims.0.insert(queue, Claim { ask: members[0], size, firm: false }).is_some() {
                     let held_back = |block: Option<Block>| block == Some(Block::Barred(Barred::Headroom(queue)));

@@ -4,6 +4,9 @@ install would then be judged by a Lease of the past, so an uninstall keeps this 
 makes it match nothing.
 */}}
 {{- $keep := dict "helm.sh/resource-policy" "keep" }}
+{{- $term := "object.metadata.?annotations[?'tallyard.dev/leader-term'].orValue('')" }}
+{{- /* The cache may lag behind a new leader, so a higher term passes. */}}
+{{- $isCurrent := printf "(%s == '' || int(%s) >= params.spec.?leaseTransitions.orValue(0))" $term $term }}
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicy
 metadata:
@@ -29,18 +32,17 @@ spec:
       expression: >-
         has(object.metadata.annotations)
         && {{ include "tallyard.ledgerAnnotations" . }}.exists(key, key in object.metadata.annotations)
-  variables:
-    - name: term
-      expression: object.metadata.annotations[?'tallyard.dev/leader-term'].orValue('')
+    # A request that matches is converted for CEL three times more, so a good one stops here.
+    - name: will-be-refused
+      expression: {{ printf "!(%s && %s)" (include "tallyard.isExempt" .) $isCurrent | quote }}
   validations:
     - expression: {{ include "tallyard.isExempt" . | quote }}
       reason: Forbidden
       message: this Binding's annotations are part of the ledger, and only Tallyard writes them
-    # The cache may lag behind a new leader, so a higher term passes.
-    - expression: variables.term == '' || int(variables.term) >= params.spec.?leaseTransitions.orValue(0)
+    - expression: {{ $isCurrent | quote }}
       reason: Forbidden
       messageExpression: >-
-        'this Binding is from a former leader: its term is ' + variables.term
+        'this Binding is from a former leader: its term is ' + {{ $term }}
         + ', and the Lease is at ' + string(params.spec.leaseTransitions)
 ---
 {{- $lease := dict "name" "tallyard" "namespace" .Release.Namespace "parameterNotFoundAction" "Allow" }}

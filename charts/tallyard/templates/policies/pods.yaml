@@ -23,6 +23,12 @@ spec:
     - name: is-not-the-kubelets-report
       expression: >-
         request.?subResource.orValue('') != 'status' || !request.userInfo.username.startsWith('system:node:')
+    # A request that matches is converted three times more, so an ordinary new pod stops here.
+    - name: is-not-plainly-harmless
+      expression: >-
+        request.operation != 'CREATE' || has(object.spec.nodeName)
+        || object.metadata.?annotations.orValue({}).exists(key, key.startsWith('tallyard.dev/'))
+        || object.metadata.?labels.orValue({}).exists(key, key in ['tallyard.dev/request', 'tallyard.dev/index'])
   variables:
     - name: isNew
       expression: request.operation == 'CREATE'

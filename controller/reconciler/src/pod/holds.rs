@@ -20,7 +20,9 @@ use crate::{
 
 /// What the kubelet gets beyond the grace period to notice and to kill.
 const MARGIN: Duration = Duration::from_secs(10);
-/// The most that the status can state. Any shorter cap would let a tenant with a long grace period shed its charge.
+/// For a pod that is in no queue, or that vanished in a gap in the watch, and so most likely ended in good order.
+pub(super) const USUAL_LIMIT: Duration = Duration::from_secs(600);
+/// The most that the status can state. With any less, a long grace period and a forced delete would shed a charge.
 const LONGEST: Duration = Duration::from_secs(i32::MAX as u64);
 
 /// A node's status must have room for a hold on each of its pods. A larger one is stored without some of its parts.
@@ -36,7 +38,7 @@ pub(super) struct Hold {
 
 impl Reconciler {
     /// None if the pod holds nothing.
-    pub(super) fn hold_for(&mut self, uid: Uid) -> Option<UnconfirmedRelease> {
+    pub(super) fn hold_for(&mut self, uid: Uid, was_forced: bool) -> Option<UnconfirmedRelease> {
         let stored_charge = self.stored_charge(uid).unwrap_or_default();
         let (facts, ledger) = (&self.pods[uid].facts, self.scheduler.ledger());
         let container = &ledger[self.pods[uid].place.container()?];
@@ -75,7 +77,8 @@ impl Reconciler {
             pod["spec"]["schedulerName"] = json!(keys::SCHEDULER_NAME);
             pod["metadata"]["annotations"] = json!({keys::CHARGED_TO: *ledger[queue].path});
         }
-        let seconds = facts.grace.saturating_add(MARGIN).min(LONGEST).as_secs() as u32;
+        let limit = if was_forced && container.queue().is_some() { LONGEST } else { USUAL_LIMIT };
+        let seconds = facts.grace.saturating_add(MARGIN).min(limit).as_secs() as u32;
         Some(UnconfirmedRelease { pod, until: None, seconds })
     }
 

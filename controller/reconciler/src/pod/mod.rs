@@ -166,7 +166,7 @@ impl Reconciler {
     pub(crate) fn forget_pod(&mut self, uid: Uid, is_final: bool) {
         let Some(pod) = self.pods.pods.get_mut(&uid).filter(|pod| pod.hold.is_none()) else { return };
         let may_run = pod.facts.node.is_some() || (!is_final && pod.may_be_bound());
-        let hold = (may_run && !pod.facts.is_mirror).then(|| self.hold_for(uid)).flatten();
+        let hold = (may_run && !pod.facts.is_mirror).then(|| self.hold_for(uid, is_final)).flatten();
         self.note_vanished_member(uid);
         self.drop_pod(uid);
         hold.into_iter().for_each(|hold| self.start_hold(&hold));

@@ -6,14 +6,11 @@ use tallyard_scheduler::{
     Arrival, Ask, ContainerId, Life, NodeAffinity, NodeTerm, Preference, Shape, Test, Text, Time,
 };
 
-use super::{Place, Pod};
+use super::{Place, Pod, holds::USUAL_LIMIT};
 use crate::{Measure, Reconciler, api::Uid, events::Severity, outbox::Subject, reasons::Reason};
 
 /// How long past its grace period a pod may take to end before it is reported, and no one waits for it.
 const OVERDUE_AFTER: Duration = Duration::from_secs(30);
-
-/// A hold with more than this to go is reported too, and no one waits for it. Its process may be long gone.
-const LONGEST_AWAITED_HOLD: Duration = Duration::from_secs(600);
 
 /// More than a pod's own preferences can add up to in practice.
 const AVOIDANCE_WEIGHT: u32 = 10_000;
@@ -66,10 +63,11 @@ impl Reconciler {
             Some(hold) => hold.until,
             None => Some(pod.facts.deleted? + pod.facts.grace),
         };
-        let is_far = |due: Time| pod.hold.is_some() && due.since(self.now) > LONGEST_AWAITED_HOLD;
+        // The process of a long hold may be gone already, so it is reported and not waited for.
+        let is_far = |due: Time| pod.hold.is_some() && due.since(self.now) > USUAL_LIMIT;
         let why = match due.filter(|_| !standing.is_silent) {
             Some(due) if is_far(due) => {
-                self.agenda.add_at(Subject::Pod(uid), self.now + (due.since(self.now) - LONGEST_AWAITED_HOLD));
+                self.agenda.add_at(Subject::Pod(uid), self.now + (due.since(self.now) - USUAL_LIMIT));
                 format!("its object is gone, and it stays charged on node {node} for all of its long grace period")
             }
             Some(due) if self.now < due + OVERDUE_AFTER => {

@@ -229,3 +229,20 @@ fn an_administrator_ends_the_hold_of_one_pod() {
     cluster.restart(|_| {});
     assert_eq!(cluster.used("default"), gibibytes(4));
 }
+
+#[test]
+fn a_long_grace_period_holds_for_ten_minutes_a_pod_that_is_in_no_queue_or_vanished_unseen() {
+    let mut cluster = cluster(&[NODE]);
+    let foreign =
+        pod("foreign", gibibytes(1)).with("spec schedulerName", json!("other")).with("spec nodeName", json!("n0"));
+    cluster.submit(foreign.stopping_in(0, 86_400));
+    cluster.submit(pod("unseen", gibibytes(2)).stopping_in(0, 86_400));
+    cluster.force_delete("foreign");
+    cluster.wait(1);
+    cluster.break_watch(0, Kind::Pod, 5 * SECOND);
+    cluster.delete(Kind::Pod, "unseen");
+    cluster.wait(590);
+    assert_eq!(cluster.figure(Kind::LedgerNode, "n0", "allocated"), Size::new(2, 3));
+    cluster.wait(20);
+    assert_eq!(cluster.figure(Kind::LedgerNode, "n0", "allocated"), Size::default());
+}
