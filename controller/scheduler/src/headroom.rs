@@ -114,6 +114,9 @@ impl Scheduler {
     }
 
     pub(crate) fn has_claim(&self, line: LineId) -> bool {
+        if self.claims.0.is_empty() {
+            return false;
+        }
         let mut claims = self.ledger.lineage(self.lines[line].queue).filter_map(|(queue, _)| self.claims.0.get(queue));
         claims.any(|claim| self.lines.line_of(claim.ask) == Some(line))
     }

@@ -362,10 +362,24 @@ impl Lines {
     pub fn wake_all(&mut self, ledger: &Ledger) {
         self.waiters.clear();
         self.room_waiters.clear();
-        self.leaves.values_mut().for_each(|leaf| *leaf.crowd.get_mut() = None);
-        self.lines.values_mut().for_each(|line| line.searched = None);
-        self.lines.keys().collect::<Vec<_>>().into_iter().for_each(|line| self.wake(line));
+        self.start_over(self.ids().collect());
         self.groups.keys().collect::<Vec<_>>().into_iter().for_each(|group| self.place_group(ledger, group, false));
+    }
+
+    /// Wakes these lines, and puts the groups of fair queues where their shares of the new capacity say.
+    pub fn follow_nodes(&mut self, ledger: &Ledger, woken: Vec<LineId>) {
+        self.start_over(woken);
+        let fair = self.applications.iter().filter(|&(id, _)| ledger[ledger[id].queue].spec.fair);
+        let groups: Vec<_> = fair.flat_map(|(_, (_, groups))| groups).copied().collect();
+        groups.into_iter().for_each(|group| self.place_group(ledger, group, false));
+    }
+
+    fn start_over(&mut self, lines: Vec<LineId>) {
+        for line in lines {
+            self.lines[line].searched = None;
+            self.wake(line);
+        }
+        self.leaves.values_mut().for_each(|leaf| *leaf.crowd.get_mut() = None);
         self.stirred.extend(self.leaves.keys());
     }
 

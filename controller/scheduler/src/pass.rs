@@ -244,10 +244,9 @@ impl Scheduler {
     }
 
     pub(crate) fn park(&mut self, line: LineId, block: Block) {
-        let queue = self.lines[line].queue;
         let matters = match block {
             Block::Barred(Barred::Max(..)) => true,
-            Block::NoRoom => self.ledger[queue].spec.user_limit.is_some() || self.has_claim(line),
+            Block::NoRoom => self.must_know_if_hopeless(line),
             _ => false,
         };
         let is_reserved = self.ledger[self.lines.head(line)].reservation().is_some();
@@ -283,10 +282,13 @@ impl Scheduler {
         let mut changes = std::mem::take(&mut self.pass.changes);
         self.ledger.take_changes(&mut changes);
         if changes.contains(&Change::Everything) {
-            self.order = Order::default();
             self.lines.wake_all(&self.ledger);
             self.claims.forget_misplaced(&self.ledger);
-            self.pass.all_queues_changed = true;
+            (self.order, self.pass.all_queues_changed) = (Order::default(), true);
+        } else if changes.contains(&Change::Nodes) {
+            let woken = self.lines.ids().filter(|&line| !self.only_needs_room(line)).collect();
+            self.lines.follow_nodes(&self.ledger, woken);
+            (self.order, self.pass.all_queues_changed) = (Order::default(), true);
         }
         self.pass.epoch += u64::from(!changes.is_empty());
         changes.dedup();
@@ -303,6 +305,18 @@ impl Scheduler {
                 self.order.offer(&self.ledger, &self.lines, queue, line);
             }
         }
+    }
+
+    /// Whether an edited node concerns a parked line only by having room for it, of which it is told anyway.
+    fn only_needs_room(&self, id: LineId) -> bool {
+        let line = &self.lines[id];
+        matches!((&line.unit, line.block, line.searched), (Unit::Alike(_), Some(Block::NoRoom), Some(_)))
+            && !self.must_know_if_hopeless(id)
+    }
+
+    /// A line that can never go must neither count against other users nor keep headroom.
+    fn must_know_if_hopeless(&self, line: LineId) -> bool {
+        self.ledger[self.lines[line].queue].spec.user_limit.is_some() || self.has_claim(line)
     }
 
     fn take_in(&mut self, change: Change) {
@@ -324,7 +338,7 @@ impl Scheduler {
             Change::Gang(gang) => drop(self.pass.gangs.insert(gang)),
             Change::Term(term) => self.lines.fire(Trigger::Term(term)),
             Change::Exclusive => self.lines.fire(Trigger::Exclusive),
-            Change::Everything => {}
+            Change::Nodes | Change::Everything => {}
         }
     }
 

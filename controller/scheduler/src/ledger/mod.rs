@@ -75,6 +75,7 @@ pub struct Ledger {
     queue_ids: FxHashMap<Text, QueueId>,
     root: QueueId,
     tree_is_stale: bool,
+    nodes_were_edited: bool,
 
     applications: SlotMap<ApplicationId, Application>,
     application_ids: FxHashMap<(QueueId, Text, Text), ApplicationId>,
@@ -100,7 +101,9 @@ pub(crate) enum Change {
     Gang(GangId),
     Term(TermId),
     Exclusive,
-    /// Nodes, queues or namespaces were edited.
+    /// Nodes were edited, so shares and topology domains may differ. Each also comes as `Freed`.
+    Nodes,
+    /// Queues or namespaces were edited.
     Everything,
 }
 

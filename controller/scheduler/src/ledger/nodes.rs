@@ -110,7 +110,7 @@ impl Ledger {
         occupants.iter().for_each(|&occupant| self.account(occupant, Sign::Charge));
         self.reindex(id);
         self.terms.forget_domain_counts();
-        self.tree_is_stale = true;
+        self.nodes_were_edited = true;
         self.changes.push(Change::Freed(id));
     }
 

@@ -7,9 +7,11 @@ use crate::{Limit, MAX_DEPTH, Map, QueueFault, Resources, Selector, Text, resour
 
 impl Ledger {
     pub(super) fn resolve_tree(&mut self) {
-        if !self.tree_is_stale {
-            return;
-        }
+        let change = match (self.tree_is_stale, self.nodes_were_edited) {
+            (true, _) => Change::Everything,
+            (_, true) => Change::Nodes,
+            _ => return,
+        };
         let children = self.link_parents();
         self.sum_usage();
 
@@ -24,8 +26,8 @@ impl Ledger {
             self.scale_guarantees(parent, siblings);
             parents.extend(siblings);
         }
-        self.tree_is_stale = false;
-        self.changes.push(Change::Everything);
+        (self.tree_is_stale, self.nodes_were_edited) = (false, false);
+        self.changes.push(change);
     }
 
     /// Points each queue at its parent and returns the children of each. A queue whose spec cannot be followed stays
