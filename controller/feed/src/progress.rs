@@ -9,7 +9,7 @@ use crate::refusal_code;
 
 /// A quiet watch that stayed open for this long has worked, unless it stalled.
 const WORKING_WATCH: Duration = Duration::from_secs(5);
-/// After failing for this long a feed starts a new list, which tells its reader not to trust what it has.
+/// After failing for this long, or stalling once, a feed starts a new list, so that its reader distrusts the old.
 const LONGEST_STALENESS: Duration = Duration::from_secs(10);
 const SHORTEST_PAUSE: Duration = Duration::from_millis(250);
 const LONGEST_PAUSE: Duration = Duration::from_secs(5);
@@ -35,6 +35,7 @@ pub(crate) enum Step {
 pub(crate) struct Progress {
     /// Where a watch can go on from. None: a list is needed.
     version: Option<Version>,
+    listed: Option<Instant>,
     is_watching: bool,
     opened: Option<Instant>,
     /// Whether a watch has worked since the last list.
@@ -53,7 +54,7 @@ impl Progress {
         match step {
             Step::Listing(event) => Some(event),
             Step::Listed(kind, version) => {
-                (self.version, self.has_watched) = (Some(version), false);
+                (self.version, self.listed, self.has_watched) = (Some(version), Some(Instant::now()), false);
                 Some(Event::ListEnded(kind))
             }
             Step::Opened => {
@@ -82,7 +83,13 @@ impl Progress {
             return (None, least.saturating_sub(started.elapsed()));
         };
         let since = *self.failing_since.get_or_insert_with(Instant::now);
-        self.version.take_if(|_| since.elapsed() >= LONGEST_STALENESS);
-        (Some(Failure { error, since }), (since.elapsed() / 2).clamp(SHORTEST_PAUSE, LONGEST_PAUSE))
+        let mut pause = (since.elapsed() / 2).clamp(SHORTEST_PAUSE, LONGEST_PAUSE);
+        if self.version.is_some() {
+            let staleness = self.listed.unwrap_or(since).max(since).elapsed();
+            let left = if has_stalled { Duration::ZERO } else { LONGEST_STALENESS.saturating_sub(staleness) };
+            self.version.take_if(|_| left.is_zero());
+            pause = pause.min(left);
+        }
+        (Some(Failure { error, since }), pause)
     }
 }

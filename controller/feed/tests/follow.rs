@@ -93,8 +93,11 @@ async fn a_leader_that_saw_nothing_of_a_kind_vouches_for_no_cache() {
 #[tokio::test(start_paused = true)]
 async fn a_watch_that_fails_slowly_goes_on_failing_and_then_disowns_its_list() {
     let watch = "watch=true resourceVersion=10";
-    let script = vec![("", 200, page("a", 10, "")), (watch, 429, vec![]), (watch, 429, vec![])];
-    let expected = ["started", "a", "ended", "Some(429) for 0ns", "Some(429) for 15.25s", "started"];
+    let (list, refused) = (("", 200, page("a", 10, "")), (watch, 429, vec![]));
+    // A new list is good for as long as the first was, though the feed is still failing.
+    let script = vec![list.clone(), refused.clone(), refused, list, (watch, 503, vec![]), (watch, 503, vec![])];
+    let mut expected = vec!["started", "a", "ended", "Some(429) for 0ns", "Some(429) for 15.25s"];
+    expected.extend(["started", "a", "ended", "Some(503) for 15.25s", "Some(503) for 20.25s"]);
     follow(Source::of(Kind::Queue), script, &expected).await;
 }
 

@@ -53,7 +53,7 @@ enum Workload {
     Idle,
     /// 100 ContainerRequests against 100 Jobs, of 100 pods each
     Requests,
-    /// A start with 50,000 running pods
+    /// A start, and a failover, with 50,000 running pods
     Restart,
     /// 1,000,000 waiting containers
     Backlog,

@@ -6,7 +6,7 @@ use tallyard_bare::{Api, objects};
 
 use crate::{
     cluster,
-    comparison::{BOTH, Bench, WITH_CEILING},
+    comparison::{Bench, WITH_CEILING},
     figures::{Contender, Figure, Row, Target},
 };
 
@@ -16,12 +16,12 @@ pub async fn mixed(bench: &mut Bench<'_>) -> Result<()> {
         (Figure::CpuSeconds, Target::AtMostTimes(0.1)),
         (Figure::PeakRssMebibytes, Target::AtMostTimes(0.25)),
     ];
-    place(bench, "of mixed sizes", WITH_CEILING, &targets, |_, _| {}).await
+    place(bench, "of mixed sizes", &targets, |_, _| {}).await
 }
 
 pub async fn anti_affinity(bench: &mut Bench<'_>) -> Result<()> {
     let targets = [(Figure::PodsPerSecond, Target::AtLeastTimes(8.0))];
-    place(bench, "with anti-affinity by node", BOTH, &targets, |spec, group| {
+    place(bench, "with anti-affinity by node", &targets, |spec, group| {
         let term = json!({"labelSelector": group, "topologyKey": objects::HOSTNAME});
         spec["affinity"]["podAntiAffinity"]["requiredDuringSchedulingIgnoredDuringExecution"] = json!([term]);
     })
@@ -30,7 +30,7 @@ pub async fn anti_affinity(bench: &mut Bench<'_>) -> Result<()> {
 
 pub async fn spread(bench: &mut Bench<'_>) -> Result<()> {
     let targets = [(Figure::PodsPerSecond, Target::AtLeastTimes(4.0))];
-    place(bench, "with topology spread by zone", BOTH, &targets, |spec, group| {
+    place(bench, "with topology spread by zone", &targets, |spec, group| {
         spec["topologySpreadConstraints"] = json!([
             {"labelSelector": group, "topologyKey": objects::ZONE, "maxSkew": 1, "whenUnsatisfiable": "DoNotSchedule"},
         ]);
@@ -42,7 +42,6 @@ pub async fn spread(bench: &mut Bench<'_>) -> Result<()> {
 async fn place(
     bench: &mut Bench<'_>,
     kind: &str,
-    contenders: &[Contender],
     targets: &[(Figure, Target)],
     constrain: impl Fn(&mut Value, Value),
 ) -> Result<()> {
@@ -56,7 +55,7 @@ async fn place(
     let snapshot = bench.load(nodes, waiting).await?.into_snapshot().await?;
     let row = Row::new(format!("{nodes} nodes, {pods} waiting pods {kind}"), targets);
     bench
-        .compare(row, contenders, &snapshot, async |trial| {
+        .compare(row, WITH_CEILING, &snapshot, async |trial| {
             trial.start()?;
             if trial.contender == Contender::Ceiling {
                 let api = trial.audited_api()?;

@@ -95,7 +95,7 @@ pub async fn backlog(bench: &mut Bench<'_>) -> Result<()> {
                 waits.push(trial.binds[bound - 1].1 - created);
             }
             trial.record(Figure::SmallJobSeconds, percentile(waits, 100));
-            trial.record_memory()
+            trial.record_processes()
         })
         .await
 }

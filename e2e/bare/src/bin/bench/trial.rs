@@ -3,7 +3,7 @@
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
-use tallyard_bare::{Api, ControlPlane, PATIENCE, Process, User, objects};
+use tallyard_bare::{Api, ControlPlane, PATIENCE, Process, User, objects, wait_for};
 
 use crate::{
     audit::{Audit, Write, now},
@@ -73,6 +73,18 @@ impl Trial {
     pub fn start_job_controller(&mut self) -> Result<()> {
         self.programs.push(self.plane.controller_manager(&["job"])?);
         Ok(())
+    }
+
+    /// Starts a second Tallyard, waits until it has listed the cluster, and hands over the first.
+    pub async fn add_standby(&mut self) -> Result<Process> {
+        let standby = self.plane.tallyard(&[])?;
+        let is_at_rest = async || {
+            let before = standby.cpu_seconds()?;
+            tokio::time::sleep(Duration::from_secs(3)).await;
+            Ok(standby.cpu_seconds()? - before < 0.025)
+        };
+        wait_for("the standby to come to rest", is_at_rest).await?;
+        Ok(std::mem::replace(&mut self.programs[0], standby))
     }
 
     /// Sees a pod through the scheduler, so that its start-up is over, and then begins anew.
@@ -178,21 +190,37 @@ impl Trial {
     /// Waits for this many binds, and records how they came.
     pub async fn record_binds(&mut self, pods: usize) -> Result<()> {
         self.until_bound(pods).await?;
-        let times = || self.binds.iter().map(|&(_, at)| at);
-        let (first, last) = (times().fold(f64::MAX, f64::min), times().fold(f64::MIN, f64::max));
+        let (first, last) = self.span_of_binds();
         self.record(Figure::FirstBindSeconds, first - self.began);
         if pods == 1 {
             return Ok(());
         }
         self.record(Figure::AllBoundSeconds, last - self.began);
         self.record(Figure::PodsPerSecond, (self.binds.len() - 1) as f64 / (last - first));
-        if self.contender == Contender::Tallyard {
-            let mut moments: Vec<_> = self.times_of("queues/status").filter(|at| (first..last).contains(at)).collect();
+        self.record_status_gap();
+        Ok(())
+    }
+
+    /// While pods were being bound: the longest time in which no queue's status was written, or no node's, or no
+    /// request's if there are any.
+    pub fn record_status_gap(&mut self) {
+        let (first, last) = self.span_of_binds();
+        let gap = |resource: &str| {
+            let mut moments: Vec<_> = self.times_of(resource).filter(|at| (first..last).contains(at)).collect();
             moments.extend([first, last]);
             moments.sort_by(f64::total_cmp);
-            self.record(Figure::StatusGapSeconds, moments.windows(2).map(|pair| pair[1] - pair[0]).fold(0.0, f64::max));
+            moments.windows(2).map(|pair| pair[1] - pair[0]).fold(0.0, f64::max)
+        };
+        let requests = self.times_of("create pods").next().map(|_| "containerrequests/status");
+        let longest = ["queues/status", "nodes/status"].into_iter().chain(requests).map(gap).fold(0.0, f64::max);
+        if self.contender == Contender::Tallyard {
+            self.record(Figure::StatusGapSeconds, longest);
         }
-        Ok(())
+    }
+
+    fn span_of_binds(&self) -> (f64, f64) {
+        let times = || self.binds.iter().map(|&(_, at)| at);
+        (times().fold(f64::MAX, f64::min), times().fold(f64::MIN, f64::max))
     }
 
     /// Waits for writes to stop, and records what the work on this many pods has cost.
@@ -204,8 +232,7 @@ impl Trial {
             self.record(Figure::WritesPerPod, self.writes.len() as f64 / pods as f64);
         }
         if self.contender != Contender::Ceiling {
-            self.record(Figure::CpuSeconds, self.cpu_seconds()? - self.cpu_at_beginning[0]);
-            self.record_memory()?;
+            self.record_processes()?;
         }
         for write in &self.writes {
             let outcome = if write.succeeded { "" } else { " (refused)" };
@@ -214,7 +241,9 @@ impl Trial {
         Ok(())
     }
 
-    pub fn record_memory(&mut self) -> Result<()> {
+    /// Their CPU since the beginning, and their peak memory.
+    pub fn record_processes(&mut self) -> Result<()> {
+        self.record(Figure::CpuSeconds, self.cpu_seconds()? - self.cpu_at_beginning[0]);
         let peak = self.programs.iter().map(Process::peak_rss_mebibytes).sum::<Result<_>>()?;
         self.record(Figure::PeakRssMebibytes, peak);
         Ok(())
