@@ -1,13 +1,13 @@
 //! Which reservations give way to a stronger claim.
 //!
-//! A claim under its queue's guarantee displaces one that is not. Priority counts only within a queue. Ties keep the
-//! incumbent.
+//! A claim under its queue's guarantee displaces one that is not. Priority counts only within a queue, and never
+//! puts a claim that is not under the guarantee in place of one that is. Ties keep the incumbent.
 
 use std::cmp::Reverse;
 
 use crate::{
-    ContainerId, Operation, Proposal, Scheduler, Set,
-    admission::{is_guaranteed, total_size},
+    ContainerId, Operation, Proposal, Resources, Scheduler, Set,
+    admission::{is_guaranteed, total_size, within_guarantee},
     distance::Distance,
     ledger::{Fit, Trial, When},
     lines::LineId,
@@ -26,7 +26,15 @@ impl Scheduler {
     pub(crate) fn weaker_than(&self, line: LineId, members: &[ContainerId]) -> Weaker {
         let (ledger, leaf) = (&self.ledger, self.lines[line].queue);
         let claimant = &ledger[members[0]];
-        let guaranteed = is_guaranteed(&ledger[leaf], &total_size(ledger, members), claimant.reservation().is_some());
+        let (size, is_charged) = (total_size(ledger, members), claimant.reservation().is_some());
+        let guaranteed = is_guaranteed(&ledger[leaf], &size, is_charged);
+        let inherits = |given_up: &Resources| {
+            within_guarantee(&ledger[leaf], &size, |resource| {
+                let asked = if is_charged { 0 } else { size.get(resource) };
+                ledger[leaf].usage.running(resource) + ledger[leaf].usage.reserved.get(resource) + asked
+                    - given_up.get(resource)
+            })
+        };
         let at_max = matches!(self.lines[line].block, Some(crate::lines::Block::Barred(crate::Barred::Max(..))));
         let mut weaker = Weaker { outranked: Vec::new(), indefinite: Vec::new() };
         for (id, reservation) in ledger.reservations() {
@@ -35,13 +43,16 @@ impl Scheduler {
             if holder.gang().is_some() && holder.gang() == claimant.gang() {
                 continue;
             }
-            let standing = if queue == leaf {
-                holder.ask.priority.cmp(&claimant.ask.priority)
+            let is_owed = reservation.promised || is_guaranteed(&ledger[queue], holder.size(), true);
+            let is_weaker = if queue == leaf {
+                // An heir without the holder's guarantee would lose the node to another queue, whose own priorities
+                // could do the same, and the node would go round for ever.
+                holder.ask.priority < claimant.ask.priority && (!is_owed || inherits(holder.size()))
             } else {
-                (reservation.promised || is_guaranteed(&ledger[queue], holder.size(), true)).cmp(&guaranteed)
+                guaranteed && !is_owed
             };
             // Its charge must not keep out the executors of a driver that it waits for.
-            if standing.is_lt() || (at_max && ledger.has_driver_on(&ledger[reservation.node], claimant)) {
+            if is_weaker || (at_max && ledger.has_driver_on(&ledger[reservation.node], claimant)) {
                 weaker.outranked.push(id);
             }
             if !reservation.promised && self.reserving.watches.get(id).is_some_and(|watch| watch.indefinite) {

@@ -274,3 +274,20 @@ fn a_stronger_claim_that_would_wait_for_a_service_takes_no_part_of_the_cap_from_
     cluster.rest();
     assert_eq!((cluster.at(urgent), cluster.reserving(&asks)), (Waiting, 4));
 }
+
+#[test]
+fn guarantees_and_priorities_do_not_pass_a_node_round_for_ever() {
+    let mut cluster = Cluster::of(&[8]);
+    cluster.run(job(8).foreign(), "n1");
+    let mut asks = Vec::new();
+    for name in ["red", "blue"] {
+        cluster.set_queue(name, queue().guaranteed(amount(2)));
+        asks.extend([job(1), job(3).priority(10)].map(|job| cluster.ask(job.queue(name))));
+    }
+    cluster.wait(10);
+    let holder =
+        |cluster: &Cluster| cluster.scheduler.ledger().reservations().map(|(_, held)| held.id).collect::<Vec<_>>();
+    let before = holder(&cluster);
+    cluster.wait(10);
+    assert_eq!((holder(&cluster), cluster.reserving(&asks)), (before, 1));
+}
