@@ -106,6 +106,11 @@ impl Cluster {
         }
         self.spread_changes();
         self.note_activity();
+        if let (Action::Create, Outcome::Done(_), Some(created)) = (action, &outcome, self.server.get(target))
+            && let Some(pod) = self.pods.get_mut(&created.object.meta().uid)
+        {
+            pod.notes.is_stray = !call.is_answered;
+        }
         if let (Some(before), Outcome::Done(_)) = (pod, &outcome) {
             self.check_pod_write(&call, &before);
             if *action != Action::PatchStatus {

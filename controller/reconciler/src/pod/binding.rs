@@ -142,10 +142,14 @@ impl Reconciler {
         match outcome {
             Outcome::Done(_) => sent.is_done = true,
             // A conflict may be with an earlier copy of this very Binding, so it is settled by reading.
-            Outcome::Unanswered | Outcome::Refused { code: 404 | 409, .. } => {}
+            Outcome::Unanswered | Outcome::Refused { code: 409, .. } => {}
             Outcome::Refused { .. } => sent.open = sent.open.saturating_sub(1),
         }
-        if let Some(message) = outcome.obstacle() {
+        if matches!(outcome, Outcome::Refused { code: 404, .. }) {
+            // The watch has yet to show that it is gone, and its room is of use to others.
+            pod.barred_until = self.now + crate::WATCH_PATIENCE;
+            self.refresh_pod(uid);
+        } else if let Some(message) = outcome.obstacle() {
             pod.hindrance = Some(Box::new(Reason::new("BindingRefused", message)));
             pod.barred_until = self.now + PAUSE_AFTER_REFUSAL * failures.min(6);
             self.refresh_pod(uid);

@@ -28,6 +28,8 @@ pub(super) struct Resizing {
     /// The limits from before the first resize that were above their requests.
     limits: Resources,
     desired: Resources,
+    /// Whether the owner has changed that since the charge was last looked at with nothing left to write.
+    has_new_wish: bool,
     state: Option<ResizeState>,
     message: String,
     /// A size that the API server did not take and why, until that has been refunded.
@@ -111,7 +113,7 @@ impl Reconciler {
         }
         let facts = ResizeFacts { desired, timeout, spec, allocated, actual, seen: sizes.is_seen, footprint };
         let refusal = self.pods[uid].resizing.as_mut().and_then(|resizing| {
-            resizing.desired = facts.desired.clone();
+            resizing.has_new_wish |= std::mem::replace(&mut resizing.desired, facts.desired.clone()) != facts.desired;
             resizing.refusal.take()
         });
         self.scheduler.resize(id, facts.clone(), record.as_ref(), self.now);
@@ -177,6 +179,10 @@ impl Reconciler {
             return Some(pod.annotate(uid, keys::RESIZE_STATE, Some(&text)));
         }
         if sizes.spec == record.granted {
+            // A grant that was taken back before it was stored leaves no report behind that would lower its charge.
+            if std::mem::take(&mut self.pods[uid].resizing.as_mut()?.has_new_wish) {
+                self.agenda.add(Subject::Pod(uid));
+            }
             return None;
         }
         // A limit that equalled its request moves with it. Another is raised only as far as the request needs.

@@ -142,12 +142,12 @@ impl Cluster {
         assert!(is_due, "No lost completion: {} loses its finalizer before its end is recorded", pod.name());
     }
 
-    /// An edit may cost each container a pod, and so may a late copy of a write, or the request's deletion.
+    /// An edit may cost each container a pod, and so may a delayed write or the request's deletion. Strays are extra.
     pub(super) fn check_withdrawal(&mut self, uid: Uid) {
         let pod = &self.pods[&uid];
         let has_cause = pod.member.is_some_and(|member| {
             let request = &mut self.checker.requests[&member.request];
-            request.withdrawals += 1;
+            request.withdrawals += u64::from(!pod.notes.is_stray);
             (pod.node.is_none() || request.is_gone || request.generation > 1)
                 && request.withdrawals <= request.largest_count * (request.generation + 2)
         });

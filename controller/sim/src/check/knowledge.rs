@@ -98,6 +98,8 @@ impl Knowledge {
     pub fn take_over(&mut self, checker: &Checker) -> u64 {
         let (known, before) = (self.heard.bound.len(), &self.holds_when_it_won);
         Rc::make_mut(&mut self.heard.bound).extend(checker.stored_holds().filter(|uid| before.contains(uid)));
+        // A leader that missed a pod's end holds it, and its successor honours that hold whatever it saw itself.
+        checker.stored_holds().for_each(|uid| _ = self.ended.swap_remove(&uid));
         (self.heard.bound.len() - known) as u64
     }
 }

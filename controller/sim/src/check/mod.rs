@@ -76,6 +76,8 @@ pub(crate) struct Notes {
     is_deleted_before_its_report: bool,
     is_collected: bool,
     is_stripped: bool,
+    /// It came of a create that the controller was told had no answer, or of a second copy of one.
+    pub is_stray: bool,
     has_had_a_hold: bool,
 }
 

@@ -246,3 +246,28 @@ fn a_long_grace_period_holds_for_ten_minutes_a_pod_that_is_in_no_queue_or_vanish
     cluster.wait(20);
     assert_eq!(cluster.figure(Kind::LedgerNode, "n0", "allocated"), Size::default());
 }
+
+#[test]
+fn a_grant_that_is_taken_back_before_it_is_stored_is_refunded() {
+    let mut cluster = cluster(&[NODE]);
+    cluster.submit(request("growing", 1, gibibytes(2)));
+    let resources = |size| json!({"resources": gibibytes(size).to_json()});
+    cluster.edit("growing", resources(4));
+    cluster.sabotage(Action::Patch, 0, Fault::WriteThrottled);
+    cluster.edit("growing", resources(5));
+    cluster.edit("growing", resources(4));
+    cluster.sabotage_writes(|_| None);
+    cluster.wait(30);
+    assert_eq!(cluster.used("default"), gibibytes(4));
+}
+
+#[test]
+fn a_pod_that_was_gone_before_its_binding_is_not_held() {
+    let mut cluster = cluster(&[]);
+    cluster.submit(pod("gone", NODE));
+    cluster.break_watch(0, Kind::Pod, 8 * SECOND);
+    cluster.delete(Kind::Pod, "gone");
+    cluster.add_node("n0", NODE);
+    cluster.wait(12);
+    assert_eq!(cluster.used("default"), Size::default());
+}
