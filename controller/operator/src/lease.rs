@@ -2,10 +2,11 @@
 //!
 //! ```text
 //! last renewal        stops writing     its writes have ended   a standby takes over      and places
-//!      0 ─────────────── 9 s ────────────────── 13 s ─────────────── 14 s ──────────────── 18 s
+//!      0 ─────────────── 7 s ────────────────── 11 s ─────────────── 12 s ──────────────── 16 s
 //! ```
 //!
-//! A leader that stops cleanly leaves its marks in the Lease, and its successor waits for nothing else.
+//! That leaves 4 s of the 20 that a takeover may last for listing a large cluster. A leader that stops cleanly leaves its
+//! marks in the Lease, and its successor waits for nothing else.
 
 use std::time::Duration;
 
@@ -24,9 +25,9 @@ use tokio::{
 
 const NAME: &str = "tallyard";
 const HANDOVER: &str = "tallyard.dev/handover";
-const DURATION: Duration = Duration::from_secs(14);
-const RENEW_DEADLINE: Duration = Duration::from_secs(9);
-const RENEW_INTERVAL: Duration = Duration::from_secs(2);
+const DURATION: Duration = Duration::from_secs(12);
+const RENEW_DEADLINE: Duration = Duration::from_secs(7);
+const RENEW_INTERVAL: Duration = Duration::from_secs(1);
 const POLL_INTERVAL: Duration = Duration::from_millis(400);
 /// The deadline of every write that must not land under a later leader.
 pub const WRITE_DEADLINE: Duration = Duration::from_secs(4);

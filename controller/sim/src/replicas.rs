@@ -18,9 +18,9 @@ use crate::{
 };
 
 // The operator's timing.
-const LEASE_DURATION: Milliseconds = 14 * SECOND;
-const RENEW_DEADLINE: Milliseconds = 9 * SECOND;
-const RENEW_INTERVAL: Milliseconds = 2 * SECOND;
+const LEASE_DURATION: Milliseconds = 12 * SECOND;
+const RENEW_DEADLINE: Milliseconds = 7 * SECOND;
+const RENEW_INTERVAL: Milliseconds = SECOND;
 const POLL_INTERVAL: Milliseconds = 400;
 const CATCH_UP: Milliseconds = 500;
 const WIND_DOWN: Milliseconds = SECOND;
