@@ -45,7 +45,7 @@ admission:
     users: []
     groups: []
   # Refuse a plain pod whose label names a queue that its namespace may not use. The API server compares each such
-  # pod with every queue, so turn this off if there are hundreds. The pod then waits, with that reason.
+  # pod with every queue, so turn this off if there are more than a few dozen. The pod then waits, with that reason.
   checkQueueOfPods: true
 
 # The groups that may read the two cluster-scoped kinds, which no RoleBinding can grant. A tnode names the pods of any
