@@ -197,7 +197,7 @@ fn changes(cluster: &Cluster, source: Source) -> Changes {
                 listed.insert(key(&object), Arc::new(object));
                 None
             }
-            (Ok(Event::ListEnded(_)), _) => listing.take().map(Change::Listed).map(Ok),
+            (Ok(Event::ListEnded(..)), _) => listing.take().map(Change::Listed).map(Ok),
             (Ok(Event::Seen(object)), None) => Some(Ok(Change::Seen(object))),
             (Ok(Event::Deleted(object)), _) => Some(Ok(Change::Deleted(object))),
             (Err(failure), _) => Some(Err(failure.error)),

@@ -104,7 +104,7 @@ impl Source {
                     yield Step::Listing(Event::Seen(encoding.item(self.kind, item)?));
                 }
                 if page.metadata.r#continue.is_empty() {
-                    yield Step::Listed(self.kind, page.metadata.resource_version);
+                    yield Step::Listing(Event::ListEnded(self.kind, page.metadata.resource_version));
                     break;
                 }
                 asked = self.selection.clone().limit(encoding.page_size()).continue_token(&page.metadata.r#continue);

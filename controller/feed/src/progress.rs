@@ -2,10 +2,11 @@
 
 use std::time::Duration;
 
-use tallyard_reconciler::api::{Event, Kind, Version};
+use anyhow::anyhow;
+use tallyard_reconciler::api::{Event, Version};
 use tokio::time::{Instant, error::Elapsed};
 
-use crate::refusal_code;
+use crate::{PATIENCE, refusal_code};
 
 /// A quiet watch that stayed open for this long has worked, unless it stalled.
 const WORKING_WATCH: Duration = Duration::from_secs(5);
@@ -18,13 +19,12 @@ const LONGEST_PAUSE: Duration = Duration::from_secs(5);
 #[derive(Debug)]
 pub struct Failure {
     pub error: anyhow::Error,
-    /// When the first failure came since a watch last worked.
+    /// When the first failure came since a watch last worked. A stall counts from when the silence began.
     pub since: Instant,
 }
 
 pub(crate) enum Step {
     Listing(Event),
-    Listed(Kind, Version),
     /// The API server has accepted a watch.
     Opened,
     /// No event: a bookmark.
@@ -37,6 +37,7 @@ pub(crate) struct Progress {
     version: Option<Version>,
     listed: Option<Instant>,
     is_watching: bool,
+    /// When the present watch was accepted, until it says something.
     opened: Option<Instant>,
     /// Whether a watch has worked since the last list.
     has_watched: bool,
@@ -52,10 +53,11 @@ impl Progress {
 
     pub fn take(&mut self, step: Step) -> Option<Event> {
         match step {
-            Step::Listing(event) => Some(event),
-            Step::Listed(kind, version) => {
-                (self.version, self.listed, self.has_watched) = (Some(version), Some(Instant::now()), false);
-                Some(Event::ListEnded(kind))
+            Step::Listing(event) => {
+                if let Event::ListEnded(_, version) = event {
+                    (self.version, self.listed, self.has_watched) = (Some(version), Some(Instant::now()), false);
+                }
+                Some(event)
             }
             Step::Opened => {
                 self.opened = Some(Instant::now());
@@ -63,26 +65,30 @@ impl Progress {
             }
             Step::Watched(event, version) => {
                 (self.version, self.has_watched, self.failing_since) = (Some(version), true, None);
+                self.opened = None;
                 event
             }
         }
     }
 
     /// What to report of the list or watch that has ended, and how long to pause before the next.
-    pub fn end(&mut self, error: Option<anyhow::Error>, started: Instant) -> (Option<Failure>, Duration) {
+    pub fn end(&mut self, mut error: Option<anyhow::Error>, started: Instant) -> (Option<Failure>, Duration) {
         let has_stalled = error.as_ref().is_some_and(|error| error.is::<Elapsed>());
         if !has_stalled && self.opened.is_some_and(|opened| opened.elapsed() >= WORKING_WATCH) {
             (self.has_watched, self.failing_since) = (true, None);
+        } else if self.opened.is_some() {
+            // As from an API server that is stopping, or a proxy with nothing behind it.
+            error.get_or_insert_with(|| anyhow!("the watch ended at once, with no event"));
         }
         let is_gap = self.is_watching && error.as_ref().and_then(refusal_code) == Some(410);
         self.version.take_if(|_| is_gap);
         // Gaps are routine, but one straight after a list may come again and again.
         let Some(error) = error.filter(|_| !(is_gap && self.has_watched)) else {
-            // An API server that is stopping ends each watch at once.
             let least = if self.is_watching { SHORTEST_PAUSE } else { Duration::ZERO };
             return (None, least.saturating_sub(started.elapsed()));
         };
-        let since = *self.failing_since.get_or_insert_with(Instant::now);
+        let silence = if has_stalled { PATIENCE } else { Duration::ZERO };
+        let since = *self.failing_since.get_or_insert_with(|| Instant::now() - silence);
         let mut pause = (since.elapsed() / 2).clamp(SHORTEST_PAUSE, LONGEST_PAUSE);
         if self.version.is_some() {
             let staleness = self.listed.unwrap_or(since).max(since).elapsed();

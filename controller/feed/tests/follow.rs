@@ -24,14 +24,19 @@ async fn follow(source: Source, script: Vec<(&'static str, u16, Vec<Value>)>, ex
         let body: String = lines.iter().map(|line| format!("{line}\n")).collect();
         let answer = http::Response::builder().status(code).body(Body::from(body.into_bytes())).unwrap();
         async move {
-            // As when a call waits in the API server's queue before it is turned away.
-            tokio::time::sleep(Duration::from_secs(if code == 429 { 15 } else { 0 })).await;
+            // As when a call waits in the API server's queue before it is turned away, or hangs in a proxy.
+            let seconds = match code {
+                429 => 15,
+                504 => 600,
+                _ => 0,
+            };
+            tokio::time::sleep(Duration::from_secs(seconds)).await;
             Ok::<_, Infallible>(answer)
         }
     });
     let events = source.follow(Client::new(server, "default")).take(expected.len()).map(|event| match event {
         Ok(Event::ListStarted(_)) => "started".into(),
-        Ok(Event::ListEnded(_)) => "ended".into(),
+        Ok(Event::ListEnded(_, version)) => format!("ended at {version}"),
         Ok(Event::Seen(object)) => object.meta().name.clone(),
         Ok(Event::Deleted(object)) => format!("deleted {}", object.meta().name),
         Err(failure) => format!("{:?} for {:?}", refusal_code(&failure.error), failure.since.elapsed()),
@@ -68,8 +73,19 @@ async fn a_watch_goes_on_from_where_it_was_and_only_a_gap_costs_a_list() {
         ("watch=true resourceVersion=21", 200, vec![too_old]),
         ("", 200, page("d", 30, "")),
     ];
-    let expected =
-        ["started", "a", "b", "ended", "c", "Some(503) for 0ns", "deleted a", "None for 0ns", "started", "d", "ended"];
+    let expected = [
+        "started",
+        "a",
+        "b",
+        "ended at 10",
+        "c",
+        "Some(503) for 0ns",
+        "deleted a",
+        "None for 0ns",
+        "started",
+        "d",
+        "ended at 30",
+    ];
     follow(Source::of(Kind::Queue), script, &expected).await;
 }
 
@@ -81,13 +97,13 @@ async fn a_list_that_fails_halfway_starts_again_and_only_the_first_may_come_from
         ("", 200, page("b", 30, "")),
     ];
     let source = Source::of(Kind::Queue).not_older_than(Some(Version(7)));
-    follow(source, script, &["started", "a", "Some(410) for 0ns", "started", "b", "ended"]).await;
+    follow(source, script, &["started", "a", "Some(410) for 0ns", "started", "b", "ended at 30"]).await;
 }
 
 #[tokio::test(start_paused = true)]
 async fn a_leader_that_saw_nothing_of_a_kind_vouches_for_no_cache() {
     let source = Source::of(Kind::Queue).not_older_than(Some(Version(0)));
-    follow(source, vec![("", 200, page("a", 10, ""))], &["started", "a", "ended"]).await;
+    follow(source, vec![("", 200, page("a", 10, ""))], &["started", "a", "ended at 10"]).await;
 }
 
 #[tokio::test(start_paused = true)]
@@ -96,13 +112,30 @@ async fn a_watch_that_fails_slowly_goes_on_failing_and_then_disowns_its_list() {
     let (list, refused) = (("", 200, page("a", 10, "")), (watch, 429, vec![]));
     // A new list is good for as long as the first was, though the feed is still failing.
     let script = vec![list.clone(), refused.clone(), refused, list, (watch, 503, vec![]), (watch, 503, vec![])];
-    let mut expected = vec!["started", "a", "ended", "Some(429) for 0ns", "Some(429) for 15.25s"];
-    expected.extend(["started", "a", "ended", "Some(503) for 15.25s", "Some(503) for 20.25s"]);
+    let mut expected = vec!["started", "a", "ended at 10", "Some(429) for 0ns", "Some(429) for 15.25s"];
+    expected.extend(["started", "a", "ended at 10", "Some(503) for 15.25s", "Some(503) for 20.25s"]);
     follow(Source::of(Kind::Queue), script, &expected).await;
 }
 
 #[tokio::test(start_paused = true)]
 async fn a_gap_straight_after_a_list_is_a_failure() {
     let script = vec![("", 200, page("a", 10, "")), ("watch=true resourceVersion=10", 410, vec![])];
-    follow(Source::of(Kind::Queue), script, &["started", "a", "ended", "Some(410) for 0ns", "started"]).await;
+    follow(Source::of(Kind::Queue), script, &["started", "a", "ended at 10", "Some(410) for 0ns", "started"]).await;
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_watch_that_hangs_has_been_failing_for_all_of_its_silence() {
+    let script = vec![("", 200, page("a", 10, "")), ("watch=true resourceVersion=10", 504, vec![])];
+    follow(Source::of(Kind::Queue), script, &["started", "a", "ended at 10", "None for 70s", "started"]).await;
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_watch_that_ends_at_once_fails_unless_it_said_something() {
+    let script = vec![
+        ("", 200, page("a", 10, "")),
+        ("watch=true resourceVersion=10", 200, vec![event("BOOKMARK", object("", 20))]),
+        ("watch=true resourceVersion=20", 200, vec![]),
+        ("watch=true resourceVersion=20", 200, vec![]),
+    ];
+    follow(Source::of(Kind::Queue), script, &["started", "a", "ended at 10", "None for 0ns", "None for 250ms"]).await;
 }

@@ -9,7 +9,7 @@ use futures::{FutureExt, StreamExt, future::LocalBoxFuture, stream::FuturesUnord
 use tallyard_feed::Failure;
 use tallyard_reconciler::{
     Marks, Reconciler,
-    api::{Event, Outcome, WriteId},
+    api::{Event, Kind, Outcome, WriteId},
 };
 use tallyard_scheduler::Time;
 use tokio::{
@@ -83,9 +83,9 @@ pub async fn run(
                 // Lists that begin after the Lease was won need no catching up.
                 (Role::Leader { term, marks }, Phase::Standby) if !has_polled => {
                     control.watches.start_from(&marks.unwrap_or_default());
-                    phase = control.lead(term, false);
+                    phase = control.lead(term, &[]);
                 }
-                (Role::Leader { term, marks: None }, Phase::Standby) => phase = control.lead(term, true),
+                (Role::Leader { term, marks: None }, Phase::Standby) => phase = control.lead(term, Kind::ALL),
                 (Role::Leader { term, marks: Some(marks) }, Phase::Standby) => {
                     phase = Phase::CatchingUp { term, marks, until: Instant::now() + CATCH_UP };
                 }
@@ -102,10 +102,10 @@ pub async fn run(
         }
         let mut deadline = Instant::now() + HEARTBEAT;
         match &phase {
-            Phase::CatchingUp { term, marks, .. } if control.reconciler.has_reached(marks) => {
-                phase = control.lead(*term, false)
-            }
-            Phase::CatchingUp { term, until, .. } if Instant::now() >= *until => phase = control.lead(*term, true),
+            Phase::CatchingUp { term, marks, until } => match control.reconciler.behind(marks) {
+                behind if behind.is_empty() || Instant::now() >= *until => phase = control.lead(*term, &behind),
+                _ => deadline = *until,
+            },
             Phase::Stopping { until } => match control.reconciler.marks() {
                 None if Instant::now() < *until => deadline = *until,
                 marks => {
@@ -113,7 +113,6 @@ pub async fn run(
                     return control.fault.map_or(Ok(()), Err);
                 }
             },
-            Phase::CatchingUp { until, .. } => deadline = *until,
             Phase::Standby | Phase::Leading => {}
         }
         if !matches!(phase, Phase::Stopping { .. }) {
@@ -135,12 +134,12 @@ enum Input {
 }
 
 impl Control<'_> {
-    fn lead(&mut self, term: u32, lists_anew: bool) -> Phase {
-        for kind in Reconciler::WRITTEN.into_iter().filter(|_| lists_anew) {
+    fn lead(&mut self, term: u32, lists_anew: &[Kind]) -> Phase {
+        for &kind in lists_anew {
             self.watches.restart(kind, None);
             self.reconciler.handle_event(Event::ListStarted(kind), self.clock.now());
         }
-        tracing::info!(term, lists_anew, "leading");
+        tracing::info!(term, ?lists_anew, "leading");
         self.reconciler.lead(term);
         self.leads_since = Some(Instant::now());
         Phase::Leading

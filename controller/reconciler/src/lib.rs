@@ -137,7 +137,7 @@ impl Reconciler {
         match event {
             Event::ListStarted(kind) => self.start_list(kind),
             Event::Seen(object) => self.see(object, true),
-            Event::ListEnded(kind) => self.end_list(kind),
+            Event::ListEnded(kind, version) => self.end_list(kind, version),
             Event::Deleted(object) => self.see_deleted(object),
         }
     }

@@ -30,6 +30,9 @@ pub(crate) struct Lists {
 struct List {
     number: u32,
     is_complete: bool,
+    /// The version of the list as a whole, which is past every deletion before it. It is no mark, since it counts
+    /// the writes to other kinds too, and another replica's watch would never show those.
+    listed: Version,
     watched: Version,
     /// The newest version in the answer to a write.
     answered: Version,
@@ -57,11 +60,8 @@ impl Lists {
 }
 
 impl Reconciler {
-    /// The kinds that a leader writes and its successor relies on.
-    pub const WRITTEN: [Kind; 4] = [Kind::Pod, Kind::Request, Kind::LedgerNode, Kind::Reservation];
-
     /// Lets it place and write, once all lists are in. Call it when no earlier leader's write can still land, and
-    /// either [`Self::has_reached`] that leader's marks or the [`Self::WRITTEN`] kinds are being listed anew.
+    /// the kinds in which it is [`Self::behind`] that leader, or all if it left no marks, are being listed anew.
     pub fn lead(&mut self, term: u32) {
         self.lists.term = Some(term);
     }
@@ -82,10 +82,13 @@ impl Reconciler {
         is_settled.then(|| lists.map(|(&kind, list)| (kind, list.watched.max(list.answered))).collect())
     }
 
-    /// Whether it has seen all that the leader with these marks wrote.
-    pub fn has_reached(&self, marks: &Marks) -> bool {
-        let mut written = marks.iter().filter(|(kind, _)| Self::WRITTEN.contains(kind));
-        self.is_listed() && written.all(|(kind, &mark)| self.lists.kinds[kind].watched >= mark)
+    /// The kinds in which the leader with these marks may have seen or written more.
+    pub fn behind(&self, marks: &Marks) -> Vec<Kind> {
+        let has_reached = |kind: &Kind| {
+            let list = self.lists.kinds.get(kind).filter(|list| list.is_complete);
+            list.is_some_and(|list| marks.get(kind) <= Some(&list.listed.max(list.watched)))
+        };
+        Kind::ALL.iter().copied().filter(|kind| !has_reached(kind)).collect()
     }
 
     pub(crate) fn activate_when_ready(&mut self) {
@@ -112,9 +115,9 @@ impl Reconciler {
     }
 
     /// What was known and is not in the list went away unseen.
-    pub(crate) fn end_list(&mut self, kind: Kind) {
+    pub(crate) fn end_list(&mut self, kind: Kind, version: Version) {
         let list = self.lists.kinds.entry(kind).or_default();
-        list.is_complete = true;
+        (list.is_complete, list.listed) = (true, version);
         let number = list.number;
         if kind == Kind::Pod {
             return self.forget_unlisted_pods(number);

@@ -293,3 +293,40 @@ impl Outbox {
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::api::Kind;
+
+    #[test]
+    fn every_kind_of_status_keeps_moving_behind_endless_bindings_and_thousands_of_nodes() {
+        let mut outbox = Outbox::default();
+        outbox.open();
+        let others = [
+            Subject::Queue("default".into()),
+            Subject::Request(Uid::from_u128(1)),
+            Subject::Reservation(Uid::from_u128(1)),
+        ];
+        (0..5_000).for_each(|number| outbox.want(Subject::Node(number.to_string().into()), Lane::Status));
+        (0..100_000).for_each(|number| outbox.want(Subject::Pod(Uid::from_u128(number)), Lane::Promise));
+        for second in 0..5 {
+            others.iter().for_each(|subject| outbox.want(subject.clone(), Lane::Status));
+            let mut written = Vec::new();
+            // Every write is answered after 10 ms.
+            for now in (0..100).map(|step| Time(second * 1_000 + step * 10)) {
+                let mut flights = Vec::new();
+                while let Some((subject, lane, _)) = outbox.next(now) {
+                    written.extend((lane == Lane::Status).then(|| subject.clone()));
+                    let target = Target { kind: Kind::Pod, namespace: "".into(), name: "".into() };
+                    flights.push(outbox.launch(subject, lane, Action::Bind, target, now));
+                }
+                assert!(flights.len() >= PROMISES_IN_FLIGHT);
+                flights.into_iter().for_each(|id| drop(outbox.land(id, &Outcome::Done(None), |_| Duration::ZERO, now)));
+            }
+            assert!(others.iter().all(|subject| written.contains(subject)), "{written:?}");
+            assert!(written.iter().any(|subject| matches!(subject, Subject::Node(_))));
+            assert_eq!(written.len(), 10);
+        }
+    }
+}

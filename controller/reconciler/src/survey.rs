@@ -8,7 +8,7 @@ use tallyard_scheduler::{Ask, ContainerId, Decision, Kind as AskKind, Text, Time
 
 use crate::{
     Reconciler, Settings,
-    api::{Event, Kind, Object, Uid},
+    api::{Event, Kind, Object, Uid, Version},
 };
 
 pub struct Survey(Reconciler);
@@ -19,8 +19,9 @@ impl Survey {
         let mut settings = Settings::default();
         settings.scheduler.preemption_delay = Duration::ZERO;
         let mut reconciler = Reconciler::new(settings);
-        let (starts, ends) = (Kind::ALL.iter().copied().map(Event::ListStarted), Kind::ALL.iter().copied());
-        let events = starts.chain(objects.into_iter().map(Event::Seen)).chain(ends.map(Event::ListEnded));
+        let starts = Kind::ALL.iter().map(|&kind| Event::ListStarted(kind));
+        let ends = Kind::ALL.iter().map(|&kind| Event::ListEnded(kind, Version(0)));
+        let events = starts.chain(objects.into_iter().map(Event::Seen)).chain(ends);
         events.for_each(|event| reconciler.handle_event(event, now));
         reconciler.lead(0);
         reconciler.activate_when_ready();

@@ -17,7 +17,9 @@ impl Fed {
     /// With the queue `default` and the nodes `a` and `b`.
     fn standby() -> Self {
         let mut fed = Self { reconciler: Reconciler::new(Settings::default()), now: Time(1 << 40), version: 0 };
-        Kind::ALL.iter().for_each(|&kind| fed.reconciler.handle_event(Event::ListEnded(kind), fed.now));
+        Kind::ALL
+            .iter()
+            .for_each(|&kind| fed.reconciler.handle_event(Event::ListEnded(kind, Default::default()), fed.now));
         fed.see(Kind::Queue, "", "default", json!({"spec": {}}));
         for name in ["a", "b"] {
             fed.see(Kind::Node, "", name, json!({"status": {"allocatable": {"memory": "8Gi", "pods": "110"}}}));

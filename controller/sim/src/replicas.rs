@@ -4,7 +4,7 @@ use std::{collections::VecDeque, rc::Rc};
 
 use tallyard_reconciler::{
     Marks, Reconciler,
-    api::{Event, Kind, Outcome, Write},
+    api::{Event, Kind, Outcome, Version, Write},
 };
 use tallyard_scheduler::{Time, Totals};
 
@@ -199,7 +199,7 @@ impl Cluster {
         (self.replicas.holder, self.replicas.term) = (Some(number), self.replicas.term + 1);
         match (marks, self.replicas.get_mut(number)) {
             (Some(marks), Some(replica)) => replica.phase = Phase::CatchingUp { marks, until: self.now + CATCH_UP },
-            _ => self.lead(number, true),
+            _ => self.lead(number, Kind::ALL),
         }
         self.prompt(number);
     }
@@ -265,9 +265,10 @@ impl Cluster {
         replica.take_in(now);
         let (mut deadline, reconciler) = (None, &replica.reconciler);
         match &replica.phase {
-            Phase::CatchingUp { marks, .. } if reconciler.has_reached(marks) => self.lead(number, false),
-            &Phase::CatchingUp { until, .. } if true_now >= until => self.lead(number, true),
-            &Phase::CatchingUp { until, .. } => deadline = Some(until),
+            Phase::CatchingUp { marks, until } => match reconciler.behind(marks) {
+                behind if behind.is_empty() || true_now >= *until => self.lead(number, &behind),
+                _ => deadline = Some(*until),
+            },
             &Phase::Stopping { until } => {
                 let marks = reconciler.marks();
                 if marks.is_none() && true_now < until {
@@ -310,15 +311,15 @@ impl Cluster {
         }
     }
 
-    fn lead(&mut self, number: usize, lists_anew: bool) {
-        trace!(self, "replica {number} leads; lists anew: {lists_anew}");
-        self.counters.reach(if lists_anew { Path::TakeoverByRelist } else { Path::TakeoverByMarks });
+    fn lead(&mut self, number: usize, lists_anew: &[Kind]) {
+        trace!(self, "replica {number} leads; lists anew: {lists_anew:?}");
+        self.counters.reach(if lists_anew.is_empty() { Path::TakeoverByMarks } else { Path::TakeoverByRelist });
         let Some(replica) = &mut self.replicas.all[number] else { return };
-        let (now, kinds) = (Time(self.now.saturating_add_signed(replica.skew)), Reconciler::WRITTEN);
+        let now = Time(self.now.saturating_add_signed(replica.skew));
         replica.phase = Phase::Leading;
         replica.knowledge.win_lease(&self.checker);
         replica.reconciler.lead(self.replicas.term);
-        for kind in kinds.into_iter().filter(|_| lists_anew) {
+        for &kind in lists_anew {
             let Some(replica) = self.replicas.get_mut(number) else { return };
             let stream = replica.watches[kind as usize].stream + 1;
             replica.watches[kind as usize] = Watch { stream, ..Watch::default() };
@@ -370,7 +371,7 @@ impl Replica {
                     let event = match watched {
                         Watched::ListStarted => Event::ListStarted(kind),
                         Watched::Listed(stored) | Watched::Changed(stored) => Event::Seen(stored.object.clone()),
-                        Watched::ListEnded(_) => Event::ListEnded(kind),
+                        Watched::ListEnded(version) => Event::ListEnded(kind, Version(version.into())),
                         Watched::Deleted(stored) => Event::Deleted(stored.object.clone()),
                     };
                     self.reconciler.handle_event(event, now);

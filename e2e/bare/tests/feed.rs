@@ -21,6 +21,7 @@ async fn next(events: &mut (impl Stream<Item = Result<Event, Failure>> + Unpin))
     match tokio::time::timeout(tallyard_bare::PATIENCE, events.next()).await.unwrap().unwrap() {
         Ok(Event::Seen(object)) => format!("{object:#?}"),
         Ok(Event::Deleted(object)) => format!("deleted {}", object.meta().name),
+        Ok(Event::ListEnded(kind, _)) => format!("ListEnded({kind:?})"),
         Ok(other) => format!("{other:?}"),
         Err(failure) => format!("refused with {:?}", refusal_code(&failure.error)),
     }
@@ -83,7 +84,7 @@ async fn a_list_has_every_page_and_is_consistent_if_no_cache_reaches_its_floor()
         let (mut seen, mut refused) = (0, Vec::new());
         loop {
             match events.next().await.unwrap() {
-                Ok(Event::ListEnded(_)) => break,
+                Ok(Event::ListEnded(..)) => break,
                 Ok(event) => seen += usize::from(matches!(event, Event::Seen(_))),
                 Err(failure) => refused.push(refusal_code(&failure.error)),
             }

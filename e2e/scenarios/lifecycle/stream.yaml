@@ -3,7 +3,7 @@ kind: ContainerRequest
 metadata: {name: stream}
 spec:
   queue: passing
-  count: 8
+  count: 1000
   resources: {memory: 20Mi}
   template:
     spec:

@@ -32,7 +32,7 @@ fn published(mut objects: Vec<Fixture>) -> Vec<Fixture> {
         let mut reconciler = Reconciler::new(Settings { creates_default_queue: false, ..Settings::default() });
         snapshot(objects.clone()).all().for_each(|object| reconciler.handle_event(Event::Seen(object.clone()), now));
         for kind in Kind::ALL.iter().copied() {
-            reconciler.handle_event(Event::ListEnded(kind), now);
+            reconciler.handle_event(Event::ListEnded(kind, Default::default()), now);
         }
         reconciler.lead(0);
         for now in (0..=50).map(|step| Time(now.0 + 100 * step)) {

@@ -76,7 +76,8 @@ pub enum Event {
     ListStarted(Kind),
     /// Listed, added or modified.
     Seen(Object),
-    ListEnded(Kind),
+    /// With the version that the list was of.
+    ListEnded(Kind, Version),
     /// In its last state.
     Deleted(Object),
 }

@@ -196,6 +196,20 @@ fn a_standby_places_within_two_seconds_of_a_clean_stop_and_twenty_of_a_crash() {
 }
 
 #[test]
+fn a_standby_that_started_after_a_deletion_takes_over_without_listing_anew() {
+    let mut cluster = cluster(&[NODE]);
+    cluster.add_queue("passing", json!({}));
+    cluster.wait(5);
+    cluster.delete(Kind::Queue, "passing");
+    cluster.wait(5);
+    cluster.start_replica();
+    cluster.wait(5);
+    cluster.stop_cleanly(0);
+    cluster.wait(2);
+    assert_eq!((cluster.leader(), cluster.counters.of(Path::TakeoverByMarks)), (Some(1), 1));
+}
+
+#[test]
 fn a_long_grace_period_and_a_forced_delete_shed_no_charge() {
     let mut cluster = cluster(&[NODE]);
     cluster.submit(pod("stubborn", NODE).stopping_in(10_000, 3600));
