@@ -15,7 +15,6 @@ pub async fn mixed(bench: &mut Bench<'_>) -> Result<()> {
         (Figure::PodsPerSecond, Target::AtLeastTimes(3.0)),
         (Figure::CpuSeconds, Target::AtMostTimes(0.1)),
         (Figure::PeakRssMebibytes, Target::AtMostTimes(0.25)),
-        (Figure::StatusGapSeconds, Target::Under(2.0)),
     ];
     place(bench, "of mixed sizes", &targets, |_, _| {}).await
 }

@@ -22,7 +22,11 @@ pub async fn against_jobs(bench: &mut Bench<'_>) -> Result<()> {
     const EACH: usize = 100;
     let (nodes, groups) = (bench.scaled(5_000), bench.scaled(100));
     let title = format!("{groups} ContainerRequests of {EACH}, against Jobs with kube-controller-manager");
-    let targets = [Figure::AllBoundSeconds, Figure::AllDoneSeconds].map(|figure| (figure, Target::AtMostTimes(0.5)));
+    let targets = [
+        (Figure::AllBoundSeconds, Target::AtMostTimes(0.5)),
+        (Figure::AllDoneSeconds, Target::AtMostTimes(0.5)),
+        (Figure::StatusGapSeconds, Target::Under(2.0)),
+    ];
     let snapshot = bench.nodes(nodes).await?;
     bench
         .compare(Row::new(title, &targets), WITH_CEILING, &snapshot, async |trial| {
