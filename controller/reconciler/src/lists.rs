@@ -82,11 +82,11 @@ impl Reconciler {
         is_settled.then(|| lists.map(|(&kind, list)| (kind, list.watched.max(list.answered))).collect())
     }
 
-    /// The kinds in which the leader with these marks may have seen or written more.
+    /// The kinds of which the leader with these marks saw or wrote a newer object, or left no mark.
     pub fn behind(&self, marks: &Marks) -> Vec<Kind> {
         let has_reached = |kind: &Kind| {
             let list = self.lists.kinds.get(kind).filter(|list| list.is_complete);
-            list.is_some_and(|list| marks.get(kind) <= Some(&list.listed.max(list.watched)))
+            list.zip(marks.get(kind)).is_some_and(|(list, &mark)| mark <= list.listed.max(list.watched))
         };
         Kind::ALL.iter().copied().filter(|kind| !has_reached(kind)).collect()
     }

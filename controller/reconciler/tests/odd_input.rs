@@ -215,3 +215,14 @@ fn a_start_that_a_restarting_kubelet_cut_off_is_asked_for_again_and_a_bad_comman
         assert_eq!((&status["pending"], &status["failed"]), (&json!(pending), &json!(failed)));
     }
 }
+
+#[test]
+fn a_standby_is_behind_in_a_kind_whose_mark_is_ahead_or_missing() {
+    let fed = Fed::standby();
+    let mut marks = fed.reconciler.marks().unwrap();
+    assert_eq!(fed.reconciler.behind(&marks), []);
+    marks.get_mut(&Kind::Node).unwrap().0 += 1;
+    assert_eq!(fed.reconciler.behind(&marks), [Kind::Node]);
+    marks.remove(&Kind::Brake);
+    assert_eq!(fed.reconciler.behind(&marks), [Kind::Node, Kind::Brake]);
+}
