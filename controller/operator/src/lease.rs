@@ -108,8 +108,8 @@ impl Elector {
         (Handle { role: role.1, held_until: held_until.1, farewell: farewell.0 }, elector)
     }
 
-    /// Ends with an error when leadership is lost.
-    pub async fn run(mut self, client: Client) -> anyhow::Result<()> {
+    /// Ends with an error when leadership is lost. The [`Handle`] learns of that only once the elector is dropped.
+    pub async fn run(&mut self, client: Client) -> anyhow::Result<()> {
         let api: Api<Lease> = Api::namespaced(client, &self.namespace);
         let mut seen = None;
         let Won { mut lease, marks, wait } = loop {
@@ -136,7 +136,9 @@ impl Elector {
                 () = sleep(pause) => {}
                 farewell = &mut self.farewell => {
                     let Ok((marks, done)) = farewell else { return Ok(()) };
-                    release(&api, lease, marks).await?;
+                    if let Err(error) = release(&api, lease, marks).await {
+                        tracing::warn!("{error:#}");
+                    }
                     return done.send(()).or(Ok(()));
                 }
             }

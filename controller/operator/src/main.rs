@@ -107,7 +107,7 @@ fn start_side_thread(
         .listen
         .map(|address| std::net::TcpListener::bind(address).with_context(|| format!("cannot listen on {address}")));
     let listener = listener.transpose()?;
-    let (handle, elector) = lease::Elector::new(namespace, &arguments.name);
+    let (handle, mut elector) = lease::Elector::new(namespace, &arguments.name);
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
     std::thread::spawn(move || {
         let ended = runtime.block_on(async {
@@ -117,7 +117,8 @@ fn start_side_thread(
             }
         });
         if let Err(error) = ended {
-            // At once, and from here: the other thread must not get one more write out.
+            // At once, and from here: the other thread must not get one more write out. The elector still lives, so
+            // that thread does not see it gone and exit first, without the cause.
             tracing::error!("{error:#}");
             std::process::exit(1);
         }

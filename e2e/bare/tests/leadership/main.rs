@@ -2,6 +2,8 @@
 
 mod relay;
 
+use std::time::Duration;
+
 use anyhow::Result;
 use k8s_openapi::jiff::{SignedDuration, Timestamp};
 use relay::Relay;
@@ -106,5 +108,31 @@ async fn a_leader_that_cannot_watch_a_kind_gives_up_the_lease_and_says_why() -> 
     wait_for("the leader to exit", async || Ok(leader.check().is_err())).await?;
     assert!(leader.log()?.contains("given up the Lease: cannot watch reservations"), "{}", leader.log()?);
     assert_eq!(api.get(&lease()).await?["spec"]["holderIdentity"], Value::Null);
+    Ok(())
+}
+
+/// Both of the program's threads can end it, so the cause has to come out whichever runs first.
+#[tokio::test]
+async fn a_leader_that_loses_the_lease_exits_with_the_cause() -> Result<()> {
+    let plane = ControlPlane::start().await?;
+    let api = plane.api();
+    let holder = async || Ok::<_, anyhow::Error>(api.get(&lease()).await?["spec"]["holderIdentity"].clone());
+    for round in 0..8 {
+        let mut leader = plane.tallyard(&[])?;
+        wait_for("a holder", async || Ok(holder().await.is_ok_and(|holder| holder.is_string()))).await?;
+        let cause = if round == 0 {
+            leader.signal("STOP")?;
+            tokio::time::sleep(Duration::from_secs(8)).await;
+            leader.signal("CONT")?;
+            "the Lease was not renewed in time"
+        } else {
+            api.patch(&lease(), &json!({"spec": {"holderIdentity": "another"}})).await?;
+            "the Lease has been taken or deleted"
+        };
+        wait_for("the leader to exit", async || Ok(leader.check().is_err())).await?;
+        let log = leader.log()?;
+        assert!(log.contains(cause) && !log.contains("channel closed"), "round {round}: {log}");
+        api.delete(&lease(), 0).await?;
+    }
     Ok(())
 }
