@@ -16,6 +16,7 @@
 
 mod admission;
 mod ask;
+mod clearing;
 mod displacement;
 mod distance;
 mod explain;

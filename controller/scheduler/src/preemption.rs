@@ -1,23 +1,21 @@
 //! Preemption restores guarantees. It frees room on particular nodes, and reserves that room for the claimant.
 //!
-//! [`crate::victims`] says who may be evicted. All comparisons with a guarantee use running usage.
+//! [`crate::victims`] says who may be evicted, and [`crate::clearing`] on which nodes. All comparisons with a guarantee
+//! use running usage.
 
 use crate::{
-    Barred, Budget, ContainerId, Ledger, Life, NodeId, Operation, Proposal, QueueId, Resources, Scheduler, Set, Text,
-    Time,
+    Barred, Budget, ContainerId, Ledger, Life, Operation, Proposal, QueueId, Resources, Scheduler, Set, Text, Time,
     admission::{total_size, within_guarantee},
+    clearing::{Search, clear_nodes},
     displacement,
-    gang::{self, Members},
-    ledger::{Fit, Trial, When},
+    gang::Members,
+    ledger::Trial,
     lines::{Block, LineId},
-    placement,
     reservation::VISITS_PER_ROUND,
     time::{Clock, Retries},
-    victims::{Cost, Hunt, Shelters},
+    victims::{Hunt, Shelters},
 };
 
-/// The search for the cheapest node ends after this many that would do.
-const NODES_COMPARED: usize = 100;
 /// How many asks of a line that a parent's max blocks are made room for at once.
 const BATCH: usize = 32;
 
@@ -25,6 +23,7 @@ const BATCH: usize = 32;
 pub(crate) struct Preempting {
     pub clock: Clock,
     retries: Retries,
+    search: Search,
     shelters: Shelters,
 }
 
@@ -70,16 +69,16 @@ impl Scheduler {
         leaves.sort_by_cached_key(|&leaf| {
             self.ledger[leaf].usage.used.dominant_share(&self.ledger[leaf].guaranteed).to_bits()
         });
-        let mut visits = 0;
+        self.preempting.search.visits = 0;
         for leaf in leaves {
-            if self.settle(now) || !self.preempt_for(leaf, &mut visits, now) {
+            if self.settle(now) || !self.preempt_for(leaf, now) {
                 return self.preempting.clock.alarm.set(now);
             }
         }
     }
 
     /// Returns false if the round has to end early.
-    fn preempt_for(&mut self, leaf: QueueId, visits: &mut usize, now: Time) -> bool {
+    fn preempt_for(&mut self, leaf: QueueId, now: Time) -> bool {
         // What this queue's claims will add to its usage, from those that have their room coming already.
         let (ledger, reserved) = (&self.ledger, self.ledger.reservations().map(|(ask, _)| ask));
         let provided = reserved.filter(|&ask| ledger[ask].queue() == Some(leaf) && ledger.forming_gang(ask).is_none());
@@ -99,15 +98,14 @@ impl Scheduler {
                 promised += &size;
                 continue;
             }
-            if *visits > VISITS_PER_ROUND {
+            let visits_before = self.preempting.search.visits;
+            if visits_before > VISITS_PER_ROUND {
                 return false;
             }
-            let visits_before = *visits;
             self.preempting.shelters.refused_gangs.get_mut().clear();
             let proposal = match self.lines[line].block {
-                Some(Block::Barred(Barred::Max(queue, _))) => self.plan_headroom(line, queue, &promised, visits, now),
-                _ => widening(reach, self.ledger.root())
-                    .find_map(|reach| self.plan_nodes(line, &members, reach, visits, now)),
+                Some(Block::Barred(Barred::Max(queue, _))) => self.plan_headroom(line, queue, &promised, now),
+                _ => widening(reach, self.ledger.root()).find_map(|reach| self.plan_nodes(line, &members, reach, now)),
             };
             match proposal {
                 Some(proposal) if self.commit(&proposal, now).is_ok() => {
@@ -118,7 +116,8 @@ impl Scheduler {
                 }
                 _ => {
                     if let Some(line) = self.lines.get_mut(line) {
-                        line.may_preempt_at = self.preempting.retries.book(*visits - visits_before, now);
+                        let visits = self.preempting.search.visits - visits_before;
+                        line.may_preempt_at = self.preempting.retries.book(visits, now);
                     }
                 }
             }
@@ -142,18 +141,11 @@ impl Scheduler {
     }
 
     /// Evictions on the cheapest nodes, and a promised reservation of each.
-    fn plan_nodes(
-        &mut self,
-        line: LineId,
-        members: &Members,
-        reach: QueueId,
-        visits: &mut usize,
-        now: Time,
-    ) -> Option<Proposal> {
+    fn plan_nodes(&mut self, line: LineId, members: &Members, reach: QueueId, now: Time) -> Option<Proposal> {
         let leaf = self.lines[line].queue;
         let hunt = Hunt { shelters: &self.preempting.shelters, claimant: members[0], leaf, reach };
         let admitted = self.ledger[members[0]].reservation().map(|reservation| reservation.since);
-        *visits += 1 + self.ledger.queue_count() / 8;
+        self.preempting.search.visits += 1 + self.ledger.queue_count() / 8;
         if !self.ledger.queues().any(|(id, queue)| queue.is_leaf && hunt.may_take_from(&self.ledger, id)) {
             return None;
         }
@@ -165,7 +157,7 @@ impl Scheduler {
         trial.unreserve_all(weaker.outranked.iter().copied());
         admission.admit(&trial, line, members, admitted.is_some()).ok()?;
         let mark = trial.mark();
-        clear_nodes(&mut trial, &hunt, members, admitted.unwrap_or(now), visits).then_some(())?;
+        clear_nodes(&mut trial, &hunt, members, admitted.unwrap_or(now), &mut self.preempting.search).then_some(())?;
         let operations = trial.since(mark);
         trial.rewind(own);
         let rest = displacement::make_way(&mut trial, &operations, &weaker)?;
@@ -183,14 +175,7 @@ impl Scheduler {
 
     /// Evictions that bring a full parent under its max, on nodes that the claimants can use. Nothing can be reserved
     /// above a max, so a firm claim on the headroom keeps it for them.
-    fn plan_headroom(
-        &mut self,
-        line: LineId,
-        full: QueueId,
-        promised: &Resources,
-        visits: &mut usize,
-        now: Time,
-    ) -> Option<Proposal> {
+    fn plan_headroom(&mut self, line: LineId, full: QueueId, promised: &Resources, now: Time) -> Option<Proposal> {
         let (leaf, least) = (self.lines[line].queue, self.members(line)?);
         let mut batch: Members =
             if least.len() > 1 { least.clone() } else { self.lines.asks(line).take(BATCH).collect() };
@@ -204,7 +189,7 @@ impl Scheduler {
                 let hunt = Hunt { shelters: &self.preempting.shelters, claimant: batch[0], leaf, reach };
                 let mut trial = self.ledger.trial(now);
                 trial.unreserve_all(weaker.outranked.iter().copied());
-                if let Some(proposal) = clear_headroom(&mut trial, &hunt, &batch, full, visits) {
+                if let Some(proposal) = clear_headroom(&mut trial, &hunt, &batch, full, &mut self.preempting.search) {
                     self.claims.make_firm(full, batch[0], size);
                     return Some(proposal).filter(|proposal| !proposal.0.is_empty());
                 }
@@ -238,70 +223,19 @@ fn is_provided_for(ledger: &Ledger, ask: ContainerId) -> bool {
     })
 }
 
-fn clear_nodes(trial: &mut Trial, hunt: &Hunt, members: &[ContainerId], since: Time, visits: &mut usize) -> bool {
-    let members = gang::largest_first(trial, members);
-    gang::in_some_domain(trial, &members, |trial, allowed| {
-        // The nodes at the front that would not do for one member will not do for the next of its shape.
-        let (mut spent, mut shape) = (0, None);
-        members.iter().all(|&ask| {
-            let own = trial[ask].ask.shape.clone();
-            if !own.spread.is_empty() || shape.replace(own) != shape {
-                spent = 0;
-            }
-            cheapest_node(trial, hunt, ask, allowed, &mut spent, visits).is_some_and(|(node, victims)| {
-                hunt.evict(trial, &victims)
-                    && trial.apply_on_node(Operation::Reserve { ask, node, since, promised: true }).is_ok()
-            })
-        })
-    })
-}
-
-fn cheapest_node(
-    trial: &Trial,
-    hunt: &Hunt,
-    ask: ContainerId,
-    allowed: &dyn Fn(&crate::Node) -> bool,
-    spent: &mut usize,
-    visits: &mut usize,
-) -> Option<(NodeId, Vec<ContainerId>)> {
-    let (fit, now) = (Fit::new(trial, ask, When::Eventually), trial.now());
-    let former = trial.formerly_reserved(ask).map(|node| (node, &trial[node]));
-    // Nodes that are being cleared already come first, since they may have room to spare.
-    let clearing = trial.reservations().rev().filter(|(_, held)| held.promised).take(NODES_COMPARED / 2);
-    let clearing: Set<_> = clearing.map(|(_, held)| held.node).collect();
-    let likely = former.into_iter().chain(clearing.iter().map(|&node| (node, &trial[node])));
-    let others = placement::candidates(trial, ask).enumerate().skip(*spent).map(|(number, node)| (Some(number), node));
-    let mut first_that_does = None;
-    let choices = likely.map(|node| (None, node)).chain(others).filter_map(|(number, (id, node))| {
-        *visits += 1;
-        let is_open = trial.may_join(id, ask, true) && allowed(node) && fit.may_wait_on(node).is_ok();
-        if !is_open || fit.clashes_beyond(node) || fit.clashes_on(node).any(|other| !other.is_leaving()) {
-            return None;
-        }
-        *visits += node.allocations.len() / 4;
-        let staying = node.allocated.beyond(&node.leaving).plus(&node.reserved);
-        let victims = hunt.choose(trial, &node.allocations, &node.shortfall(&staying, trial[ask].size()), now)?;
-        first_that_does = first_that_does.or(number);
-        Some((Cost::of(trial, &victims, now), id, victims))
-    });
-    let cheapest = choices.take(NODES_COMPARED).min_by_key(|&(cost, ..)| cost);
-    *spent = first_that_does.unwrap_or(*spent);
-    cheapest.map(|(_, node, victims)| (node, victims))
-}
-
 fn clear_headroom(
     trial: &mut Trial,
     hunt: &Hunt,
     members: &[ContainerId],
     full: QueueId,
-    visits: &mut usize,
+    search: &mut Search,
 ) -> Option<Proposal> {
     let (mark, now) = (trial.mark(), trial.now());
-    let is_placed = clear_nodes(trial, hunt, members, now, visits);
+    let is_placed = clear_nodes(trial, hunt, members, now, search);
     if !is_placed {
         // Victims outside give no headroom. They are taken once there is some, when their room can be reserved.
         let anywhere = Hunt { reach: trial.root(), ..*hunt };
-        (hunt.reach == full && clear_nodes(trial, &anywhere, members, now, visits)).then_some(())?;
+        (hunt.reach == full && clear_nodes(trial, &anywhere, members, now, search)).then_some(())?;
         trial.rewind(mark);
     }
     let (queue, size) = (&trial[full], total_size(trial, members));
@@ -313,7 +247,7 @@ fn clear_headroom(
     if !over.is_empty() {
         let inside = trial.containers().filter(|(_, one)| one.queue().is_some_and(|leaf| trial.is_within(leaf, full)));
         let candidates: Vec<_> = inside.map(|(id, _)| id).collect();
-        *visits += candidates.len();
+        search.visits += candidates.len();
         let victims = hunt.choose(trial, &candidates, &over, now)?;
         hunt.evict(trial, &victims).then_some(())?;
     }

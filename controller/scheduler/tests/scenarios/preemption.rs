@@ -346,3 +346,37 @@ fn claims_that_share_a_node_come_to_rest_when_one_of_their_victims_hangs() {
     cluster.settle();
     assert_eq!(asks.map(|ask| cluster.at(ask)), [On("n1"), Reserved("n1")]);
 }
+
+/// Every node is full with one borrowed container, and `claims` asks each need a node. Victims end within a second.
+/// Returns the seconds from the end of the delay until all run, and how many drivers were evicted.
+fn take_back(nodes: usize, claims: usize, is_driver: impl Fn(usize) -> bool) -> (u64, usize) {
+    let mut cluster = lending(&vec![1; nodes], claims as u128);
+    for number in 1..=nodes {
+        cluster.run(Job { driver: is_driver(number), ..job(1) }, &format!("n{number}"));
+    }
+    let asks = cluster.asks(claims, claim(1));
+    cluster.wait(29);
+    let (mut seconds, mut drivers) = (0, 0);
+    while cluster.running(&asks) < claims {
+        assert!(seconds < 100, "only {} run", cluster.running(&asks));
+        cluster.wait(1);
+        let victims = cluster.victims();
+        drivers += victims.iter().filter(|victim| cluster.records[*victim].job.driver).count();
+        cluster.end_all(&victims);
+        cluster.settle();
+        seconds += 1;
+    }
+    (seconds, drivers)
+}
+
+/// Searches are paced by the nodes that they look at, so the scheduler's own clock shows their cost.
+#[test]
+fn ten_times_the_claims_on_ten_times_the_nodes_wait_no_longer() {
+    let [small, large] = [200, 2_000].map(|nodes| take_back(nodes, nodes / 2, |_| false).0);
+    assert!(large <= small + 2, "{small} s, and {large} s");
+}
+
+#[test]
+fn a_long_run_of_dear_nodes_does_not_hide_the_cheap_ones_that_were_seen_before_it() {
+    assert_eq!(take_back(1_000, 200, |number| (300..800).contains(&number)).1, 0);
+}
