@@ -69,7 +69,8 @@ pub(crate) struct Outbox {
     creating: FxHashMap<Text, usize>,
     /// One line for each kind of subject, served in turn, so that thousands of nodes do not hold up one queue.
     status: [VecDeque<Subject>; 7],
-    next_status_line: usize,
+    /// A line's turn ends with a write, and not with a subject that needed none.
+    status_turn: usize,
     status_not_before: Time,
     resting: BTreeSet<(Time, Subject)>,
     flights: FxHashMap<WriteId, Flight>,
@@ -145,8 +146,11 @@ impl Outbox {
     pub fn launch(&mut self, subject: Subject, lane: Lane, action: Action, target: Target, now: Time) -> WriteId {
         self.entries.entry(subject.clone()).or_default().is_busy = true;
         *self.slots(&subject, lane) += 1;
-        if lane != Lane::Promise && self.is_under_load() {
-            self.status_not_before = now + STATUS_PAUSE_UNDER_LOAD;
+        if lane != Lane::Promise {
+            self.status_turn = (self.status_turn + 1) % self.status.len();
+            if self.is_under_load() {
+                self.status_not_before = now + STATUS_PAUSE_UNDER_LOAD;
+            }
         }
         self.sent += 1;
         self.flights.insert(WriteId(self.sent), Flight { subject, action, target, lane });
@@ -262,11 +266,11 @@ impl Outbox {
         if !self.has_room_for_status() || now < self.status_not_before {
             return None;
         }
-        (0..self.status.len()).find_map(|_| {
-            self.next_status_line = (self.next_status_line + 1) % self.status.len();
-            let lane = if self.next_status_line == TIDYING_LINE { Lane::Tidying } else { Lane::Status };
-            Some((self.status[self.next_status_line].pop_front()?, lane))
-        })
+        let lines = self.status.len();
+        let mut in_turn = (0..lines).map(|ahead| (self.status_turn + ahead) % lines);
+        self.status_turn = in_turn.find(|&line| !self.status[line].is_empty())?;
+        let lane = if self.status_turn == TIDYING_LINE { Lane::Tidying } else { Lane::Status };
+        Some((self.status[self.status_turn].pop_front()?, lane))
     }
 
     fn end_rests(&mut self, now: Time) {
@@ -328,5 +332,26 @@ mod tests {
             assert!(written.iter().any(|subject| matches!(subject, Subject::Node(_))));
             assert_eq!(written.len(), 10);
         }
+    }
+
+    #[test]
+    fn a_kind_keeps_its_turn_until_one_of_its_subjects_needs_a_write() {
+        let mut outbox = Outbox::default();
+        outbox.open();
+        (0..1_000).for_each(|number| outbox.want(Subject::Node(number.to_string().into()), Lane::Status));
+        (0..1_000).for_each(|number| outbox.want(Subject::Event(number), Lane::Status));
+        let changed = Subject::Node("changed".into());
+        outbox.want(changed.clone(), Lane::Status);
+        let mut written = Vec::new();
+        while let Some((subject, lane, _)) = outbox.next(Time(0)) {
+            if matches!(subject, Subject::Node(_)) && subject != changed {
+                outbox.pass(&subject);
+            } else {
+                let target = Target { kind: Kind::Pod, namespace: "".into(), name: "".into() };
+                outbox.launch(subject.clone(), lane, Action::ReplaceStatus, target, Time(0));
+                written.push(subject);
+            }
+        }
+        assert_eq!(written[..2], [changed, Subject::Event(0)]);
     }
 }
