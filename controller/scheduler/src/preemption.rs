@@ -6,7 +6,7 @@
 use crate::{
     Barred, Budget, ContainerId, Ledger, Life, Operation, Proposal, QueueId, Resources, Scheduler, Set, Text, Time,
     admission::{total_size, within_guarantee},
-    clearing::{Search, clear_nodes},
+    clearing::{Bookmark, clear_nodes},
     displacement,
     gang::Members,
     ledger::Trial,
@@ -23,7 +23,7 @@ const BATCH: usize = 32;
 pub(crate) struct Preempting {
     pub clock: Clock,
     retries: Retries,
-    search: Search,
+    bookmark: Bookmark,
     shelters: Shelters,
 }
 
@@ -69,16 +69,16 @@ impl Scheduler {
         leaves.sort_by_cached_key(|&leaf| {
             self.ledger[leaf].usage.used.dominant_share(&self.ledger[leaf].guaranteed).to_bits()
         });
-        self.preempting.search.visits = 0;
+        let mut visits = 0;
         for leaf in leaves {
-            if self.settle(now) || !self.preempt_for(leaf, now) {
+            if self.settle(now) || !self.preempt_for(leaf, &mut visits, now) {
                 return self.preempting.clock.alarm.set(now);
             }
         }
     }
 
     /// Returns false if the round has to end early.
-    fn preempt_for(&mut self, leaf: QueueId, now: Time) -> bool {
+    fn preempt_for(&mut self, leaf: QueueId, visits: &mut usize, now: Time) -> bool {
         // What this queue's claims will add to its usage, from those that have their room coming already.
         let (ledger, reserved) = (&self.ledger, self.ledger.reservations().map(|(ask, _)| ask));
         let provided = reserved.filter(|&ask| ledger[ask].queue() == Some(leaf) && ledger.forming_gang(ask).is_none());
@@ -98,14 +98,15 @@ impl Scheduler {
                 promised += &size;
                 continue;
             }
-            let visits_before = self.preempting.search.visits;
-            if visits_before > VISITS_PER_ROUND {
+            if *visits > VISITS_PER_ROUND {
                 return false;
             }
+            let visits_before = *visits;
             self.preempting.shelters.refused_gangs.get_mut().clear();
             let proposal = match self.lines[line].block {
-                Some(Block::Barred(Barred::Max(queue, _))) => self.plan_headroom(line, queue, &promised, now),
-                _ => widening(reach, self.ledger.root()).find_map(|reach| self.plan_nodes(line, &members, reach, now)),
+                Some(Block::Barred(Barred::Max(queue, _))) => self.plan_headroom(line, queue, &promised, visits, now),
+                _ => widening(reach, self.ledger.root())
+                    .find_map(|reach| self.plan_nodes(line, &members, reach, visits, now)),
             };
             match proposal {
                 Some(proposal) if self.commit(&proposal, now).is_ok() => {
@@ -116,8 +117,7 @@ impl Scheduler {
                 }
                 _ => {
                     if let Some(line) = self.lines.get_mut(line) {
-                        let visits = self.preempting.search.visits - visits_before;
-                        line.may_preempt_at = self.preempting.retries.book(visits, now);
+                        line.may_preempt_at = self.preempting.retries.book(*visits - visits_before, now);
                     }
                 }
             }
@@ -141,11 +141,18 @@ impl Scheduler {
     }
 
     /// Evictions on the cheapest nodes, and a promised reservation of each.
-    fn plan_nodes(&mut self, line: LineId, members: &Members, reach: QueueId, now: Time) -> Option<Proposal> {
+    fn plan_nodes(
+        &mut self,
+        line: LineId,
+        members: &Members,
+        reach: QueueId,
+        visits: &mut usize,
+        now: Time,
+    ) -> Option<Proposal> {
         let leaf = self.lines[line].queue;
         let hunt = Hunt { shelters: &self.preempting.shelters, claimant: members[0], leaf, reach };
         let admitted = self.ledger[members[0]].reservation().map(|reservation| reservation.since);
-        self.preempting.search.visits += 1 + self.ledger.queue_count() / 8;
+        *visits += 1 + self.ledger.queue_count() / 8;
         if !self.ledger.queues().any(|(id, queue)| queue.is_leaf && hunt.may_take_from(&self.ledger, id)) {
             return None;
         }
@@ -157,7 +164,8 @@ impl Scheduler {
         trial.unreserve_all(weaker.outranked.iter().copied());
         admission.admit(&trial, line, members, admitted.is_some()).ok()?;
         let mark = trial.mark();
-        clear_nodes(&mut trial, &hunt, members, admitted.unwrap_or(now), &mut self.preempting.search).then_some(())?;
+        let bookmark = &mut self.preempting.bookmark;
+        clear_nodes(&mut trial, &hunt, members, admitted.unwrap_or(now), bookmark, visits).then_some(())?;
         let operations = trial.since(mark);
         trial.rewind(own);
         let rest = displacement::make_way(&mut trial, &operations, &weaker)?;
@@ -175,7 +183,14 @@ impl Scheduler {
 
     /// Evictions that bring a full parent under its max, on nodes that the claimants can use. Nothing can be reserved
     /// above a max, so a firm claim on the headroom keeps it for them.
-    fn plan_headroom(&mut self, line: LineId, full: QueueId, promised: &Resources, now: Time) -> Option<Proposal> {
+    fn plan_headroom(
+        &mut self,
+        line: LineId,
+        full: QueueId,
+        promised: &Resources,
+        visits: &mut usize,
+        now: Time,
+    ) -> Option<Proposal> {
         let (leaf, least) = (self.lines[line].queue, self.members(line)?);
         let mut batch: Members =
             if least.len() > 1 { least.clone() } else { self.lines.asks(line).take(BATCH).collect() };
@@ -189,7 +204,7 @@ impl Scheduler {
                 let hunt = Hunt { shelters: &self.preempting.shelters, claimant: batch[0], leaf, reach };
                 let mut trial = self.ledger.trial(now);
                 trial.unreserve_all(weaker.outranked.iter().copied());
-                if let Some(proposal) = clear_headroom(&mut trial, &hunt, &batch, full, &mut self.preempting.search) {
+                if let Some(proposal) = clear_headroom(&mut trial, &hunt, &batch, full, visits) {
                     self.claims.make_firm(full, batch[0], size);
                     return Some(proposal).filter(|proposal| !proposal.0.is_empty());
                 }
@@ -228,14 +243,17 @@ fn clear_headroom(
     hunt: &Hunt,
     members: &[ContainerId],
     full: QueueId,
-    search: &mut Search,
+    visits: &mut usize,
 ) -> Option<Proposal> {
     let (mark, now) = (trial.mark(), trial.now());
-    let is_placed = clear_nodes(trial, hunt, members, now, search);
+    // Nothing is reserved, so each round plans this again. From the front, it finds the nodes that it is clearing.
+    let mut clear =
+        |trial: &mut Trial, hunt: &Hunt| clear_nodes(trial, hunt, members, now, &mut Bookmark::default(), visits);
+    let is_placed = clear(trial, hunt);
     if !is_placed {
         // Victims outside give no headroom. They are taken once there is some, when their room can be reserved.
         let anywhere = Hunt { reach: trial.root(), ..*hunt };
-        (hunt.reach == full && clear_nodes(trial, &anywhere, members, now, search)).then_some(())?;
+        (hunt.reach == full && clear(trial, &anywhere)).then_some(())?;
         trial.rewind(mark);
     }
     let (queue, size) = (&trial[full], total_size(trial, members));
@@ -247,7 +265,7 @@ fn clear_headroom(
     if !over.is_empty() {
         let inside = trial.containers().filter(|(_, one)| one.queue().is_some_and(|leaf| trial.is_within(leaf, full)));
         let candidates: Vec<_> = inside.map(|(id, _)| id).collect();
-        search.visits += candidates.len();
+        *visits += candidates.len();
         let victims = hunt.choose(trial, &candidates, &over, now)?;
         hunt.evict(trial, &victims).then_some(())?;
     }

@@ -380,3 +380,53 @@ fn ten_times_the_claims_on_ten_times_the_nodes_wait_no_longer() {
 fn a_long_run_of_dear_nodes_does_not_hide_the_cheap_ones_that_were_seen_before_it() {
     assert_eq!(take_back(1_000, 200, |number| (300..800).contains(&number)).1, 0);
 }
+
+#[test]
+fn a_claim_that_few_nodes_suit_leaves_the_cheap_nodes_known() {
+    let mut cluster = lending(&[1; 400], 10);
+    for number in 1..=400 {
+        cluster.run(Job { driver: number > 100, ..job(1) }, &format!("n{number}"));
+    }
+    for ask in [claim(1), claim(1).pinned("n50"), claim(1)] {
+        cluster.ask(ask);
+        cluster.rest();
+        let [victim] = cluster.victims()[..] else { panic!("{:?}", cluster.victims()) };
+        assert!(!cluster.records[&victim].job.driver);
+        cluster.end(victim);
+        cluster.settle();
+    }
+}
+
+#[test]
+fn headroom_is_cleared_once_on_a_large_cluster_however_long_the_victims_take() {
+    for claims in [1, 32] {
+        let mut cluster = Cluster::of(&[1; 400]);
+        cluster.set_queue("parent", queue().guaranteed(amount(400)).max(amount(400)));
+        cluster.set_queue("owner", queue().under("parent").guaranteed(amount(100)));
+        cluster.set_queue("sibling", queue().under("parent"));
+        for number in 1..=400 {
+            cluster.run(job(1).queue("sibling"), &format!("n{number}"));
+        }
+        cluster.asks(claims, claim(1));
+        cluster.wait(DELAY + 5);
+        assert_eq!(cluster.victims().len(), claims);
+    }
+}
+
+#[test]
+fn a_gang_that_needs_every_place_of_a_large_cluster_finds_them_wherever_the_search_starts() {
+    let mut cluster = lending(&[2; 150], 300);
+    for number in 1..=150 {
+        for priority in [0, 1] {
+            cluster.run(job(1).priority(priority), &format!("n{number}"));
+        }
+    }
+    for (count, job) in [(1, claim(1)), (299, claim(1).gang("wide", 299))] {
+        let asks = cluster.asks(count, job);
+        cluster.rest();
+        let victims = cluster.victims();
+        cluster.end_all(&victims);
+        cluster.settle();
+        assert_eq!((victims.len(), cluster.running(&asks)), (count, count));
+    }
+}
