@@ -2,7 +2,6 @@
 
 use std::{
     fs::{self, Permissions},
-    net::TcpListener,
     os::unix::fs::PermissionsExt,
     path::{Path, PathBuf},
     process::Command,
@@ -13,7 +12,7 @@ use kube::{Client, Config, config::Kubeconfig};
 use serde_json::{Value, json};
 use tempfile::TempDir;
 
-use crate::{Api, Process, objects, wait_for};
+use crate::{Api, Process, free_port, objects, wait_for};
 
 pub struct ControlPlane {
     api: Api,
@@ -103,7 +102,7 @@ impl ControlPlane {
     }
 
     async fn start_in(directory: TempDir) -> Result<Self> {
-        let [client_port, peer_port, api_port] = free_ports()?;
+        let [client_port, peer_port, api_port] = [free_port()?, free_port()?, free_port()?];
         write_credentials(directory.path(), api_port)?;
         let mut etcd = start_etcd(directory.path(), client_port, peer_port)?;
         // The API server backs off for a second if it finds etcd's port closed.
@@ -125,13 +124,6 @@ impl ControlPlane {
 
 fn private_directory() -> Result<TempDir> {
     Ok(tempfile::Builder::new().prefix("tallyard-bare-").permissions(Permissions::from_mode(0o700)).tempdir()?)
-}
-
-fn free_ports() -> Result<[u16; 3]> {
-    let listen = || TcpListener::bind("127.0.0.1:0");
-    // All three stay open until the last is chosen, so that they differ.
-    let [first, second, third] = [listen()?, listen()?, listen()?];
-    Ok([first.local_addr()?.port(), second.local_addr()?.port(), third.local_addr()?.port()])
 }
 
 fn kubeconfig_path(directory: &Path, user: User) -> PathBuf {

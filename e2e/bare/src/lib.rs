@@ -27,7 +27,7 @@ use std::time::{Duration, Instant};
 use anyhow::{Result, ensure};
 pub use api::Api;
 pub use control_plane::{ControlPlane, Snapshot, User};
-pub use process::Process;
+pub use process::{Process, free_port};
 pub use programs::tallyard_program;
 
 /// How long anything is waited for. It is generous, since a shared machine may be very slow.

@@ -2,13 +2,26 @@
 
 use std::{
     fs::{self, File},
+    net::TcpListener,
     path::{Path, PathBuf},
     process::{Child, Command, Stdio},
+    sync::atomic::{AtomicU32, Ordering::Relaxed},
 };
 
 use anyhow::{Context, Result, bail, ensure};
 
 use crate::wait_for;
+
+/// A port for a child to listen on. It stays free until then: this process gives none twice in 10,000, and the kernel
+/// chooses its own from 32,768 up.
+pub fn free_port() -> Result<u16> {
+    const PORTS: u32 = 10_000;
+    static GIVEN: AtomicU32 = AtomicU32::new(0);
+    // Processes that start together begin far apart.
+    let offset = std::process::id().wrapping_mul(617) % PORTS;
+    let mut ports = (0..PORTS).map(|_| 20_000 + ((offset + GIVEN.fetch_add(1, Relaxed)) % PORTS) as u16);
+    ports.find(|&port| TcpListener::bind(("127.0.0.1", port)).is_ok()).context("no port is free")
+}
 
 /// Killed on drop. Its output goes to a file.
 pub struct Process {

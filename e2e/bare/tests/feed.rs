@@ -6,7 +6,7 @@ use anyhow::Result;
 use futures::{Stream, StreamExt};
 use kube::{Client, Config, config::Kubeconfig};
 use serde_json::{Value, json};
-use tallyard_bare::{ControlPlane, User, objects};
+use tallyard_bare::{ControlPlane, User, objects, wait_for};
 use tallyard_feed::{Failure, Source, refusal_code};
 use tallyard_reconciler::api::{Event, Kind, Version};
 
@@ -33,6 +33,7 @@ async fn a_pod_and_a_node_read_the_same_in_both_encodings_all_their_lives() -> R
     let api = plane.api();
     let [class, runtime, pod]: [Value; 3] = serde_saphyr::from_multiple(POD)?.try_into().unwrap();
     api.create_all([class, runtime]).await?;
+    wait_for("admission to know both classes", async || Ok(api.dry_run(&pod).await.is_ok())).await?;
     let mut node = objects::node("one", 4, 16);
     node["spec"] = json!({"unschedulable": true, "taints": [
         {"key": "a", "effect": "NoSchedule"},
@@ -74,6 +75,8 @@ async fn a_list_has_every_page_and_is_consistent_if_no_cache_reaches_its_floor()
     plane.api().create_all((0..NODES).map(|number| objects::node(&format!("node-{number}"), 1, 1))).await?;
     let last = plane.api().create(&objects::node("last", 1, 1)).await?;
     let version = last["metadata"]["resourceVersion"].as_str().unwrap().parse()?;
+    let is_cached = async || Ok(plane.api().text("/api/v1/nodes/last?resourceVersion=0").await.is_ok());
+    wait_for("the API server's cache to have the last node", is_cached).await?;
     // As the controller's. A client that retries by itself would hide the refusal.
     let kubeconfig = Kubeconfig::read_from(plane.kubeconfig(User::Admin))?;
     let mut config = Config::from_custom_kubeconfig(kubeconfig, &Default::default()).await?;

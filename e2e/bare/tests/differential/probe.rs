@@ -19,8 +19,8 @@ use crate::{
     resources,
 };
 
-/// Longer than either scheduler takes to try a pod again after a change.
-const QUIET: Duration = Duration::from_secs(5);
+/// Longer than either scheduler takes to try a pod again after a change. kube-scheduler backs off for up to 10 s.
+const QUIET: Duration = Duration::from_secs(12);
 
 #[derive(Clone, Default)]
 pub struct Verdict {
@@ -79,6 +79,7 @@ async fn eliminate(api: &Api, cases: &[Case], scheduler: &mut Process) -> Result
         tokio::time::sleep(Duration::from_millis(500)).await;
         scheduler.check()?;
         let (mut bound, mut gated, mut undecided, mut refused) = (vec![], vec![], vec![], 0);
+        let has_been_quiet = moved_at.elapsed() > QUIET;
         for pod in live_probes(api).await? {
             let seed: usize = pod["metadata"]["labels"][PROBE_LABEL].as_str().unwrap().parse()?;
             let number = seed - cases[0].seed;
@@ -107,7 +108,7 @@ async fn eliminate(api: &Api, cases: &[Case], scheduler: &mut Process) -> Result
             })
             .await?;
             (moved_at, last_refused) = (Instant::now(), refused);
-        } else if undecided.is_empty() && moved_at.elapsed() > QUIET {
+        } else if undecided.is_empty() && has_been_quiet {
             return Ok(verdicts);
         }
         ensure!(moved_at.elapsed() < PATIENCE, "the pods of seeds {undecided:?} were neither bound nor refused");

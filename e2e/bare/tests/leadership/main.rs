@@ -8,7 +8,7 @@ use anyhow::Result;
 use k8s_openapi::jiff::{SignedDuration, Timestamp};
 use relay::Relay;
 use serde_json::{Value, json};
-use tallyard_bare::{Api, ControlPlane, Process, User, objects, wait_for};
+use tallyard_bare::{Api, ControlPlane, Process, User, free_port, objects, wait_for};
 
 fn lease() -> Value {
     let metadata = json!({"name": "tallyard", "namespace": ControlPlane::NAMESPACE});
@@ -21,7 +21,7 @@ async fn place(api: &Api, name: &str, cpu: &str) -> Result<()> {
 }
 
 async fn ready_standby(plane: &ControlPlane) -> Result<Process> {
-    let address = std::net::TcpListener::bind("127.0.0.1:0")?.local_addr()?.to_string();
+    let address = format!("127.0.0.1:{}", free_port()?);
     let standby = plane.tallyard(&["--listen", &address])?;
     let probes = kube::Client::try_from(kube::Config::new(format!("http://{address}").parse()?))?;
     let is_ready = async || Ok(probes.request_text(http::Request::get("/readyz").body(Vec::new())?).await.is_ok());
@@ -116,10 +116,11 @@ async fn a_leader_that_cannot_watch_a_kind_gives_up_the_lease_and_says_why() -> 
 async fn a_leader_that_loses_the_lease_exits_with_the_cause() -> Result<()> {
     let plane = ControlPlane::start().await?;
     let api = plane.api();
-    let holder = async || Ok::<_, anyhow::Error>(api.get(&lease()).await?["spec"]["holderIdentity"].clone());
     for round in 0..8 {
         let mut leader = plane.tallyard(&[])?;
-        wait_for("a holder", async || Ok(holder().await.is_ok_and(|holder| holder.is_string()))).await?;
+        // It has read the answer to its win once it renews.
+        let has_renewed = |lease: Value| lease["spec"]["renewTime"] != lease["spec"]["acquireTime"];
+        wait_for("a renewal", async || Ok(api.get(&lease()).await.is_ok_and(has_renewed))).await?;
         let cause = if round == 0 {
             leader.signal("STOP")?;
             tokio::time::sleep(Duration::from_secs(8)).await;
