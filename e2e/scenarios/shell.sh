@@ -97,6 +97,13 @@ signal() {
   done
 }
 
+# await_sigterm POD: a kubelet keeps only the latest update of a pod, so a forced delete that follows a graceful one too
+# closely takes its place, and the process is killed at once.
+await_sigterm() {
+  eventually '?*' kubectl get events -o name \
+    --field-selector "reason=Killing,involvedObject.uid=$(field "$1" '{.metadata.uid}')" >/dev/null
+}
+
 controller() { kubectl "$@" --namespace tallyard-system; }
 
 stop_controller() {

@@ -12,7 +12,7 @@ spec:
   restartPolicy: Never
   hostNetwork: true
   hostPID: true
-  terminationGracePeriodSeconds: 25
+  terminationGracePeriodSeconds: 40
   containers:
     - name: main
       image: busybox:1.35
