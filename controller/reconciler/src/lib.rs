@@ -21,6 +21,7 @@ mod reasons;
 mod request;
 mod reservations;
 mod selectors;
+mod spacing;
 mod status;
 mod survey;
 mod volumes;

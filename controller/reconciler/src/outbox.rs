@@ -12,7 +12,10 @@ use std::{
 use rustc_hash::FxHashMap;
 use tallyard_scheduler::{Text, Time};
 
-use crate::api::{Action, Outcome, Target, Uid, WriteId};
+use crate::{
+    api::{Action, Outcome, Target, Uid, WriteId},
+    spacing::Spacing,
+};
 
 /// Enough to keep an API server busy, and few enough for its fair queueing.
 const PROMISES_IN_FLIGHT: usize = 48;
@@ -22,6 +25,7 @@ const CREATIONS_IN_A_NAMESPACE: usize = 16;
 const STATUS_IN_FLIGHT: usize = 4;
 /// While the promises' lane is full, status goes this slowly. It never stops.
 const STATUS_PAUSE_UNDER_LOAD: Duration = Duration::from_millis(100);
+const REASONS_LINE: usize = 0;
 const TIDYING_LINE: usize = 6;
 const FIRST_BACKOFF: Duration = Duration::from_millis(50);
 const LONGEST_BACKOFF: Duration = Duration::from_secs(15);
@@ -72,6 +76,7 @@ pub(crate) struct Outbox {
     /// A line's turn ends with a write, and not with a subject that needed none.
     status_turn: usize,
     status_not_before: Time,
+    reasons: Spacing,
     resting: BTreeSet<(Time, Subject)>,
     flights: FxHashMap<WriteId, Flight>,
     in_flight: [usize; 2],
@@ -146,7 +151,12 @@ impl Outbox {
     pub fn launch(&mut self, subject: Subject, lane: Lane, action: Action, target: Target, now: Time) -> WriteId {
         self.entries.entry(subject.clone()).or_default().is_busy = true;
         *self.slots(&subject, lane) += 1;
-        if lane != Lane::Promise {
+        if lane == Lane::Promise {
+            self.reasons.note_promise(now);
+        } else {
+            if self.status_turn == REASONS_LINE {
+                self.reasons.note_reason(now);
+            }
             self.status_turn = (self.status_turn + 1) % self.status.len();
             if self.is_under_load() {
                 self.status_not_before = now + STATUS_PAUSE_UNDER_LOAD;
@@ -201,13 +211,8 @@ impl Outbox {
     }
 
     pub fn next_wakeup(&self) -> Option<Time> {
-        let has_status = self.status.iter().any(|line| !line.is_empty()) && self.has_room_for_status();
-        self.resting
-            .first()
-            .map(|&(until, _)| until)
-            .into_iter()
-            .chain(has_status.then_some(self.status_not_before))
-            .min()
+        let status = self.status_lines_in_turn().map(|(_, due)| due).min().filter(|_| self.has_room_for_status());
+        self.resting.first().map(|&(until, _)| until).into_iter().chain(status).min()
     }
 
     pub fn promises_waiting(&self) -> usize {
@@ -215,7 +220,7 @@ impl Outbox {
     }
 
     pub fn pod_status_waiting(&self) -> usize {
-        self.status[0].len()
+        self.status[REASONS_LINE].len()
     }
 
     pub fn in_flight(&self) -> usize {
@@ -263,14 +268,22 @@ impl Outbox {
         if let Some(subject) = self.pop_creation() {
             return Some((subject, Lane::Promise));
         }
-        if !self.has_room_for_status() || now < self.status_not_before {
+        if !self.has_room_for_status() {
             return None;
         }
-        let lines = self.status.len();
-        let mut in_turn = (0..lines).map(|ahead| (self.status_turn + ahead) % lines);
-        self.status_turn = in_turn.find(|&line| !self.status[line].is_empty())?;
+        let (line, _) = self.status_lines_in_turn().find(|&(_, due)| due <= now)?;
+        self.status_turn = line;
         let lane = if self.status_turn == TIDYING_LINE { Lane::Tidying } else { Lane::Status };
         Some((self.status[self.status_turn].pop_front()?, lane))
+    }
+
+    /// Those that are not empty, each with the time from which it may write.
+    fn status_lines_in_turn(&self) -> impl Iterator<Item = (usize, Time)> {
+        let in_turn = (0..self.status.len()).map(|ahead| (self.status_turn + ahead) % self.status.len());
+        in_turn.filter(|&line| !self.status[line].is_empty()).map(|line| match line {
+            REASONS_LINE => (line, self.status_not_before.max(self.reasons.not_before())),
+            _ => (line, self.status_not_before),
+        })
     }
 
     fn end_rests(&mut self, now: Time) {
@@ -288,7 +301,7 @@ impl Outbox {
             (_, Subject::NewPod(namespace, ..)) => self.creations.entry(namespace.clone()).or_default(),
             (Lane::Promise, _) => &mut self.promises,
             (Lane::Tidying, _) => &mut self.status[TIDYING_LINE],
-            (_, Subject::Pod(_)) => &mut self.status[0],
+            (_, Subject::Pod(_)) => &mut self.status[REASONS_LINE],
             (_, Subject::Request(_)) => &mut self.status[1],
             (_, Subject::Queue(_)) => &mut self.status[2],
             (_, Subject::Node(_)) => &mut self.status[3],
@@ -353,5 +366,30 @@ mod tests {
             }
         }
         assert_eq!(written[..2], [changed, Subject::Event(0)]);
+    }
+
+    #[test]
+    fn reasons_are_spaced_out_only_between_bindings_and_however_many_wait_by_two_seconds_at_most() {
+        for (reasons, is_placing, milliseconds) in [(60, false, 0), (60, true, 1_180), (10_000, true, 2_000)] {
+            let mut outbox = Outbox::default();
+            outbox.open();
+            (1..=reasons).for_each(|number| outbox.want(Subject::Pod(Uid::from_u128(number)), Lane::Status));
+            let mut now = Time(1_000);
+            loop {
+                if is_placing {
+                    outbox.want(Subject::Pod(Uid::from_u128(0)), Lane::Promise);
+                }
+                while let Some((subject, lane, _)) = outbox.next(now) {
+                    let target = Target { kind: Kind::Pod, namespace: "".into(), name: "".into() };
+                    let id = outbox.launch(subject, lane, Action::Bind, target, now);
+                    outbox.land(id, &Outcome::Done(None), |_| Duration::from_secs(60), now);
+                }
+                if outbox.pod_status_waiting() == 0 {
+                    break;
+                }
+                now = outbox.next_wakeup().unwrap();
+            }
+            assert_eq!(now, Time(1_000 + milliseconds), "{reasons} reasons");
+        }
     }
 }
