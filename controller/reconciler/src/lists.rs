@@ -119,6 +119,10 @@ impl Reconciler {
         let list = self.lists.kinds.entry(kind).or_default();
         (list.is_complete, list.listed) = (true, version);
         let number = list.number;
+        // A hold outlasts its node's deletion while a list is under way.
+        if self.is_listed() {
+            self.refresh_holds();
+        }
         if kind == Kind::Pod {
             return self.forget_unlisted_pods(number);
         }

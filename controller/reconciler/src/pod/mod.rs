@@ -183,6 +183,11 @@ impl Reconciler {
         ours.for_each(|(&uid, _)| self.agenda.add(Subject::Pod(uid)));
     }
 
+    pub(crate) fn refresh_holds(&mut self) {
+        let held = self.pods.pods.iter().filter(|(_, pod)| pod.hold.is_some());
+        held.for_each(|(&uid, _)| self.agenda.add(Subject::Pod(uid)));
+    }
+
     pub(crate) fn refresh_pod(&mut self, uid: Uid) {
         let Some(pod) = self.pods.get(uid) else { return };
         if pod.hold.is_some() && !self.refresh_hold(uid) {

@@ -17,3 +17,10 @@ fn a_seed_takes_the_same_steps_each_time() {
         assert!(run(seed, false).iter().eq(run(seed, false).iter()), "seed {seed}");
     }
 }
+
+/// In this seed a Node with a hold is deleted while the tnodes are listed anew.
+#[test]
+fn a_hold_ends_with_its_node_even_during_a_relist() {
+    let sweep = sweep(13_245..13_246);
+    assert!(sweep.failures.is_empty(), "{sweep}");
+}
