@@ -49,6 +49,8 @@ impl Reconciler {
             // It never started, so it only goes back to waiting.
             self.unplace(uid);
         } else {
+            // A drain can be called off, and would leave a victim that no one evicts.
+            self.pods[uid].stop.take_if(|stop| stop.cause == Cause::Drained);
             self.pods[uid].stop.get_or_insert(Box::new(Stop { cause: Cause::Preempted, note: Some(note) }));
         }
         self.refresh_pod(uid);

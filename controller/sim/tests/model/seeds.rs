@@ -18,9 +18,12 @@ fn a_seed_takes_the_same_steps_each_time() {
     }
 }
 
-/// In this seed a Node with a hold is deleted while the tnodes are listed anew.
 #[test]
-fn a_hold_ends_with_its_node_even_during_a_relist() {
-    let sweep = sweep(13_245..13_246);
-    assert!(sweep.failures.is_empty(), "{sweep}");
+fn rare_seeds_keep_every_promise() {
+    for (seed, case) in [
+        (13_245, "a Node with a hold is deleted while the tnodes are listed anew"),
+        (58_940, "a pod that a drain is evicting becomes a victim, and the drain is called off"),
+    ] {
+        assert!(sweep(seed..seed + 1).failures.is_empty(), "{case}");
+    }
 }
