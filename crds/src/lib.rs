@@ -6,6 +6,7 @@
 
 pub mod cleanup;
 pub mod keys;
+pub mod lease;
 pub mod node;
 pub mod quantity;
 pub mod queue;

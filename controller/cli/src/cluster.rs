@@ -4,17 +4,16 @@ use std::{path::PathBuf, time::Duration};
 
 use anyhow::{Context, Result, bail};
 use clap::Args;
-use itertools::Itertools;
 use k8s_openapi::{api::coordination::v1::Lease, jiff::Timestamp};
 use kube::{
     Api, Client, Config, ResourceExt,
-    api::ListParams,
     config::{KubeConfigOptions, Kubeconfig},
 };
-use tallyard_crds::keys::LEASE;
+use tallyard_crds::{
+    keys::LEASE,
+    lease::{self, FindError},
+};
 use tallyard_scheduler::Time;
-
-const USUAL_NAMESPACE: &str = "tallyard-system";
 
 /// The flags of kubectl that choose a cluster.
 #[derive(Args, Clone, Default)]
@@ -96,18 +95,15 @@ impl Connection {
 impl Cluster {
     /// None if there is no Lease, as before the controller's first start.
     pub async fn controller(&self) -> Result<Option<Controller>> {
-        let namespace = self.controller_namespace.as_deref().unwrap_or(USUAL_NAMESPACE);
-        let usual = Api::<Lease>::namespaced(self.client.clone(), namespace).get_opt(LEASE).await?;
-        if usual.is_some() || self.controller_namespace.is_some() {
-            return Ok(usual.map(Controller::of));
-        }
-        let named = ListParams::default().fields(&format!("metadata.name={LEASE}"));
-        let mut leases = Api::<Lease>::all(self.client.clone()).list(&named).await?.items;
-        if leases.len() > 1 {
-            let namespaces = leases.iter().filter_map(ResourceExt::namespace).join(", ");
-            bail!("each of {namespaces} has a Lease named {LEASE}; choose one with --controller-namespace");
-        }
-        Ok(leases.pop().map(Controller::of))
+        let lease = match &self.controller_namespace {
+            Some(namespace) => Api::<Lease>::namespaced(self.client.clone(), namespace).get_opt(LEASE).await?,
+            None => match lease::find(&self.client).await {
+                Err(several @ FindError::Several(_)) => bail!("{several}; choose one with --controller-namespace"),
+                Err(FindError::Api(error)) => return Err(error.into()),
+                Ok(lease) => lease,
+            },
+        };
+        Ok(lease.map(Controller::of))
     }
 
     /// One that the user has named is taken on trust, so that the brake can be set before the controller starts.
@@ -122,11 +118,10 @@ impl Cluster {
 
 impl Controller {
     fn of(lease: Lease) -> Self {
+        let is_running = lease::is_live(&lease);
         let (namespace, spec) = (lease.namespace().unwrap_or_default(), lease.spec.unwrap_or_default());
         let holder = spec.holder_identity.filter(|holder| !holder.is_empty());
-        let renewed = spec.renew_time.map(|time| time.0);
-        let ends = renewed.map(|time| time.as_second() + i64::from(spec.lease_duration_seconds.unwrap_or(0)));
-        Self { namespace, is_running: holder.is_some() && ends > Some(Timestamp::now().as_second()), holder, renewed }
+        Self { namespace, is_running, holder, renewed: spec.renew_time.map(|time| time.0) }
     }
 }
 

@@ -24,7 +24,7 @@ use tracing_subscriber::{EnvFilter, filter::LevelFilter};
 #[derive(Parser)]
 #[command(version)]
 struct Arguments {
-    /// Where the Lease and the brake are [default: the kubeconfig's namespace]
+    /// Where the Lease and the brake are [default: where a Lease is already, or else the kubeconfig's namespace]
     #[arg(long, env = "POD_NAMESPACE", global = true)]
     namespace: Option<String>,
     /// This replica's name, in the Lease and in Events
@@ -84,8 +84,16 @@ async fn main() -> anyhow::Result<()> {
     let mut config = kube::Config::infer().await.context("found no kubeconfig and no service account")?;
     // A retry inside the client could land long after its deadline, or after leadership has ended.
     config.default_retry = false;
-    let namespace = arguments.namespace.clone().unwrap_or_else(|| config.default_namespace.clone());
     let client = kube::Client::try_from(config.clone())?;
+    let namespace = match &arguments.namespace {
+        Some(namespace) => namespace.clone(),
+        // With a Lease of its own, it would lead beside an installed controller.
+        None => {
+            let lease = tallyard_crds::lease::find(&client).await;
+            let lease = lease.context("cannot tell where the Lease is; name its namespace with --namespace")?;
+            lease.and_then(|lease| lease.metadata.namespace).unwrap_or_else(|| config.default_namespace.clone())
+        }
+    };
     match &arguments.command {
         Some(Command::Cleanup) => cleanup::run(client, &namespace).await,
         Some(Command::SelfTest { image }) => self_test::run(client, &namespace, image).await,

@@ -22,9 +22,13 @@ impl ControlPlane {
 
     /// Starts [`tallyard_program`] with these extra arguments.
     pub fn tallyard(&self, arguments: &[&str]) -> Result<Process> {
+        self.tallyard_with_only(&[&["--namespace", Self::NAMESPACE], arguments].concat())
+    }
+
+    /// Like [`Self::tallyard`], without naming the Lease's namespace.
+    pub fn tallyard_with_only(&self, arguments: &[&str]) -> Result<Process> {
         let mut command = Command::new(tallyard_program()?);
-        command.env("KUBECONFIG", self.kubeconfig(User::Tallyard));
-        Process::spawn(command.args(["--namespace", Self::NAMESPACE]).args(arguments), self.directory())
+        Process::spawn(command.env("KUBECONFIG", self.kubeconfig(User::Tallyard)).args(arguments), self.directory())
     }
 
     /// Starts kube-scheduler for the pods that name `default-scheduler`.

@@ -20,9 +20,9 @@ async fn place(api: &Api, name: &str, cpu: &str) -> Result<()> {
     wait_for(name, async || Ok(api.get(&pod).await?["spec"]["nodeName"] == "one")).await
 }
 
-async fn ready_standby(plane: &ControlPlane) -> Result<Process> {
+async fn await_ready(start: impl Fn(&str) -> Result<Process>) -> Result<Process> {
     let address = format!("127.0.0.1:{}", free_port()?);
-    let standby = plane.tallyard(&["--listen", &address])?;
+    let standby = start(&address)?;
     let probes = kube::Client::try_from(kube::Config::new(format!("http://{address}").parse()?))?;
     let is_ready = async || Ok(probes.request_text(http::Request::get("/readyz").body(Vec::new())?).await.is_ok());
     wait_for("the standby to list the cluster", is_ready).await?;
@@ -39,7 +39,7 @@ async fn take_over_with_silent_watches(signal: &str) -> Result<SignedDuration> {
     let leader = plane.tallyard(&[])?;
     place(api, "early", "100m").await?;
     let relay = Relay::start(&plane.kubeconfig(User::Tallyard)).await?;
-    let _standby = ready_standby(&plane).await?;
+    let _standby = await_ready(|listen| plane.tallyard(&["--listen", listen])).await?;
     relay.silence_watches();
 
     api.patch(&queue, &json!({"spec": {"max": {"cpu": 0}}})).await?;
@@ -93,6 +93,25 @@ async fn a_start_after_a_clean_stop_counts_what_was_bound_whatever_marks_were_le
         place(api, &format!("small-{number}"), "100m").await?;
         assert_eq!(api.get(&second).await?["spec"]["nodeName"], Value::Null);
     }
+    Ok(())
+}
+
+#[tokio::test]
+async fn a_start_without_arguments_stands_by_for_a_leader_in_another_namespace() -> Result<()> {
+    let plane = ControlPlane::start().await?;
+    let api = plane.api();
+    api.create(&objects::node("one", 4, 16)).await?;
+    // As an earlier install leaves it.
+    api.create(&lease()).await?;
+    let leader = plane.tallyard_with_only(&["--namespace", "kube-system"])?;
+    place(api, "first", "1").await?;
+    let _second = await_ready(|listen| plane.tallyard_with_only(&["--name", "second", "--listen", listen])).await?;
+    leader.terminate().await?;
+    place(api, "second", "1").await?;
+    let mut lease = lease();
+    lease["metadata"]["namespace"] = json!("kube-system");
+    let holder = api.get(&lease).await?["spec"]["holderIdentity"].take();
+    assert!(holder.as_str().is_some_and(|holder| holder.starts_with("second")), "{holder}");
     Ok(())
 }
 
