@@ -4,6 +4,7 @@ use serde_json::Value;
 use tallyard_crds::keys;
 use tallyard_reconciler::api::{Kind, Uid};
 
+use super::resize_state;
 use crate::{Cluster, objects::Size, pods::Pod, server::Stored};
 
 /// A charge as its least and its most. They differ while the kubelet has yet to confirm a resize.
@@ -36,18 +37,20 @@ impl Cluster {
             expect(name, status, "releasing", total(here.filter(|(pod, _)| pod.deleted_at.is_some())));
             expect(name, status, "reserved", Bounds(reserved, reserved));
         }
-        // A queue that is gone keeps its charges in the queues that were above it, which the objects no longer show.
-        let may_be_anywhere =
-            |pod: &Pod| self.lineage(pod.queue()).last().is_none_or(|top| !top.json["spec"]["parent"].is_null());
         let has_charge = |pod: &&(&Pod, Bounds)| pod.0.is_ours && pod.0.annotation(keys::ASSUMED).is_none();
         for (target, queue) in self.server.list(Kind::Queue) {
-            let is_under = |pod: &Pod| self.is_under(pod.queue(), queue);
-            let least = total(charged.iter().filter(|(pod, _)| self.owes_its_queue(pod) && is_under(pod))).0;
-            let most =
-                total(charged.iter().filter(has_charge).filter(|(pod, _)| is_under(pod) || may_be_anywhere(pod))).1;
+            let bounds = |counts: fn(&Pod) -> bool| {
+                let most = charged.iter().filter(|(pod, _)| counts(pod) && self.may_be_under(pod.queue(), queue));
+                let least =
+                    most.clone().filter(|(pod, _)| self.owes_its_queue(pod) && self.is_under(pod.queue(), queue));
+                Bounds(total(least).0, total(most.filter(has_charge)).1)
+            };
+            let (name, status, Bounds(least, most)) = (&target.name, &queue.json["status"], bounds(|_| true));
             let reserved = reservations.iter().filter(|one| self.is_under(one.queue, queue)).map(|one| one.size).sum();
-            expect(&target.name, &queue.json["status"], "used", Bounds(least + reserved, most + reserved));
-            expect(&target.name, &queue.json["status"], "reserved", Bounds(reserved, reserved));
+            expect(name, status, "used", Bounds(least + reserved, most + reserved));
+            expect(name, status, "releasing", bounds(|pod| pod.deleted_at.is_some()));
+            expect(name, status, "reserved", Bounds(reserved, reserved));
+            expect(name, status, "pending", self.pending_under(queue));
         }
         self.server.list(Kind::Request).for_each(|(_, request)| self.check_counts(request));
     }
@@ -86,6 +89,29 @@ impl Cluster {
             }
         };
         self.pods.values().filter(|pod| self.is_charged(pod)).map(|pod| (pod, bounds(pod))).collect()
+    }
+
+    /// A queue that is gone keeps its figures in the queues that were above it, which the objects no longer show.
+    fn may_be_under(&self, queue: &str, above: &Stored) -> bool {
+        self.is_under(queue, above)
+            || self.lineage(queue).last().is_none_or(|top| !top.json["spec"]["parent"].is_null())
+    }
+
+    /// Exact, unless an increase waits or a request has containers without a pod.
+    fn pending_under(&self, queue: &Stored) -> Bounds {
+        let pods = self.pods.values().filter(|pod| pod.is_open() && self.may_be_under(pod.queue(), queue));
+        let waiting = pods.clone().filter(|pod| pod.waits());
+        let least = waiting.clone().filter(|pod| self.is_under(pod.queue(), queue)).map(|pod| pod.spec).sum();
+        let wishes = pods.map(|pod| resize_state(&pod.stored)).filter(|record| record["abandoned"].is_null());
+        let increases = wishes.map(|record| Size::of_json(&record["desired"]).beyond(Size::of_json(&record["peak"])));
+        let backlogs = self.server.list(Kind::Request).flat_map(|(_, request)| {
+            let (spec, uid) = (&request.json["spec"], request.object.meta().uid);
+            let born = waiting.clone().filter(|pod| pod.member.is_some_and(|one| one.request == uid)).count();
+            let counts = self.may_be_under(spec["queue"].as_str().unwrap_or(keys::DEFAULT_QUEUE), queue);
+            let pending = request.json["status"]["pending"].as_u64().filter(|_| counts).unwrap_or_default();
+            std::iter::repeat_n(Size::of_json(&spec["resources"]), (pending as usize).saturating_sub(born))
+        });
+        Bounds(least, waiting.clone().map(|pod| pod.spec).chain(increases).chain(backlogs).sum())
     }
 
     fn check_counts(&self, request: &Stored) {
