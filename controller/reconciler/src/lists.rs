@@ -78,7 +78,7 @@ impl Reconciler {
     /// For a successor. None while a write of this leader's may have had an effect that its watches have not shown.
     pub fn marks(&self) -> Option<Marks> {
         let lists = self.lists.kinds.iter();
-        let is_settled = self.outbox.in_flight() == 0 && !self.pods.has_unseen_bind();
+        let is_settled = self.outbox.in_flight() == 0 && !self.pods.has_unseen_claim();
         is_settled.then(|| lists.map(|(&kind, list)| (kind, list.watched.max(list.answered))).collect())
     }
 
@@ -119,10 +119,6 @@ impl Reconciler {
         let list = self.lists.kinds.entry(kind).or_default();
         (list.is_complete, list.listed) = (true, version);
         let number = list.number;
-        // A hold outlasts its node's deletion while a list is under way.
-        if self.is_listed() {
-            self.refresh_holds();
-        }
         if kind == Kind::Pod {
             return self.forget_unlisted_pods(number);
         }

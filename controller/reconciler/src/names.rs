@@ -3,14 +3,15 @@
 use std::rc::Rc;
 
 use itertools::Itertools;
-use rustc_hash::FxHashSet;
-use tallyard_crds::quantity::{MAX_AMOUNT, Quantities, Quantity, QuantityError, is_bytes};
+use rustc_hash::{FxHashMap, FxHashSet};
+use tallyard_crds::quantity::{MAX_AMOUNT, Quantities, Quantity, is_bytes};
 use tallyard_scheduler::{Labels, Resource, Resources, Set, Text};
 
 use crate::api::Strings;
 
-/// Tenants may make up names of resources. Beyond this many, those that no node has count as one that none has.
-const MOST_RESOURCES: usize = 1000;
+/// Tenants may make up names of resources. Beyond this many from one source, those that no node has count as one that
+/// none has. A source is a namespace, or a node for the pods on it, whose charges no namespace's names may blur.
+const MOST_NEW_RESOURCES: usize = 100;
 const UNKNOWN_RESOURCE: &str = "tallyard.dev/unknown-resource";
 
 pub struct Names {
@@ -18,13 +19,21 @@ pub struct Names {
     labels: FxHashSet<Labels>,
     /// By [`Resource::number`].
     resources: Set<Text>,
+    /// How many of them each source was the first to name.
+    introduced: FxHashMap<Text, usize>,
     size_after_sweep: usize,
 }
 
 impl Default for Names {
     fn default() -> Self {
         let resources = ["cpu", "memory", "pods"].into_iter().map(Text::from).collect();
-        Self { texts: FxHashSet::default(), labels: FxHashSet::default(), resources, size_after_sweep: 0 }
+        Self {
+            texts: FxHashSet::default(),
+            labels: FxHashSet::default(),
+            resources,
+            introduced: FxHashMap::default(),
+            size_after_sweep: 0,
+        }
     }
 }
 
@@ -59,8 +68,13 @@ impl Names {
         Resource::new(number as u32, name.contains('/'))
     }
 
-    fn has_room_for(&self, name: &str) -> bool {
-        self.resources.len() < MOST_RESOURCES || self.resources.contains(name)
+    /// None if the name is new and its source has made up too many.
+    fn resource_from(&mut self, source: &str, name: &str) -> Option<Resource> {
+        if !self.resources.contains(name) {
+            let introduced = self.introduced.entry(source.into()).or_default();
+            *introduced = Some(*introduced + 1).filter(|&count| count <= MOST_NEW_RESOURCES)?;
+        }
+        Some(self.resource(name))
     }
 
     pub fn name_of(&self, resource: Resource) -> &str {
@@ -68,20 +82,19 @@ impl Names {
     }
 
     /// Reads what a user wrote. The error names the resource.
-    pub fn read(&mut self, quantities: &Quantities) -> Result<Resources, String> {
+    pub fn read(&mut self, source: &str, quantities: &Quantities) -> Result<Resources, String> {
         let read = quantities.iter().map(|(name, quantity)| {
-            if !self.has_room_for(name) {
-                return Err(format!("no node has {name}"));
-            }
-            Ok((self.resource(name), quantity.amount(name).map_err(|error| format!("{name}: {error}"))?))
+            let resource = self.resource_from(source, name).ok_or_else(|| format!("no node has {name}"))?;
+            Ok((resource, quantity.amount(name).map_err(|error| format!("{name}: {error}"))?))
         });
         read.collect()
     }
 
     /// Reads what the API server has checked. It caps what is too large, as the API server does.
-    pub fn amounts(&mut self, quantities: &Quantities) -> Resources {
+    pub fn amounts(&mut self, source: &str, quantities: &Quantities) -> Resources {
         let amounts = quantities.iter().map(|(name, quantity)| {
-            (self.resource(if self.has_room_for(name) { name } else { UNKNOWN_RESOURCE }), capped(name, quantity))
+            let resource = self.resource_from(source, name).unwrap_or_else(|| self.resource(UNKNOWN_RESOURCE));
+            (resource, capped(name, quantity))
         });
         amounts.collect()
     }
@@ -110,10 +123,10 @@ impl Names {
     }
 }
 
+/// The API server respells what it accepts, so a positive number that cannot be read is too large or too long.
 pub(crate) fn capped(resource: &str, quantity: &Quantity) -> u128 {
-    quantity
-        .amount(resource)
-        .unwrap_or_else(|error| if matches!(error, QuantityError::TooLarge(_)) { MAX_AMOUNT } else { 0 })
+    let is_positive = || quantity.0.starts_with(|first: char| first.is_ascii_digit());
+    quantity.amount(resource).unwrap_or_else(|_| if is_positive() { MAX_AMOUNT } else { 0 })
 }
 
 /// An amount for people, to at most one decimal place where it is large.

@@ -5,7 +5,7 @@ use std::time::Duration;
 use itertools::Itertools;
 use serde_json::json;
 use tallyard_crds::node::{DEFAULT_DRAIN_TIMEOUT_SECONDS, NodeState, NodeStatus, UnconfirmedRelease};
-use tallyard_scheduler::{Life, Lifetime, Map, NodeSpec, Resource, Resources, Taint, Text, Time};
+use tallyard_scheduler::{Life, Map, NodeSpec, Resource, Resources, Taint, Text, Time};
 
 use crate::{
     Plan, Reconciler,
@@ -140,11 +140,12 @@ impl Reconciler {
     }
 
     pub(crate) fn refresh_node(&mut self, name: &Text) {
+        let is_active = self.is_active();
         let Some(node) = self.nodes.0.get_mut(name) else { return };
         let (now, own) = (self.now, node.own.as_deref());
         let drain_timeout = own.and_then(|own| own.drain_timeout);
         // A start that is still stored from an earlier drain does not count once that drain was seen to end.
-        let stored = own.and_then(|own| own.stored_drain_start).filter(|_| !self.lists.may_place());
+        let stored = own.and_then(|own| own.stored_drain_start).filter(|_| !is_active);
         node.drain_started = drain_timeout.map(|_| stored.or(node.drain_started).unwrap_or(now));
 
         let evicts_at = node.drain_started.zip(drain_timeout).map(|(start, timeout)| start + timeout);
@@ -217,7 +218,7 @@ impl Reconciler {
         let mut conditions = vec![condition("Schedulable", reason == "Active", reason, message)];
 
         let containers = figures.allocations.iter().map(|&id| (id, &ledger[id]));
-        let overdue = containers.clone().filter(|(_, container)| container.life() == Some(Life::Overdue));
+        let overdue = containers.filter(|(_, container)| container.life() == Some(Life::Overdue));
         let overdue = overdue.filter_map(|(id, _)| self.pods.get(self.pods.uid_of(id)?));
         let overdue = overdue.map(|pod| format!("{}/{}", pod.facts.namespace, pod.facts.name)).sorted().join(", ");
         conditions.push(match overdue.as_str() {
@@ -230,8 +231,8 @@ impl Reconciler {
             ),
         });
         if own.drain_timeout.is_some() {
-            let left =
-                containers.filter(|(_, one)| one.ask.tenant.is_some() && one.ask.shape.lifetime != Lifetime::Daemon);
+            let pods = self.pods_on(name).into_iter().map(|uid| &self.pods[uid].facts);
+            let left = pods.filter(|facts| facts.leaves_in_a_drain && !facts.is_assumed_released);
             conditions.push(match left.count() {
                 0 => condition("Drained", true, "Empty", ""),
                 left if node.standing.evicts => {

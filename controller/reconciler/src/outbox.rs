@@ -48,7 +48,7 @@ pub(crate) enum Lane {
     /// Whatever a promise rests on.
     Promise,
     Status,
-    /// Taking the finalizer off a pod that no one has deleted yet. It has one of the turns of status.
+    /// The finalizer of a pod that no one has deleted yet. It has one of the turns of status.
     Tidying,
 }
 
@@ -154,10 +154,11 @@ impl Outbox {
         if lane == Lane::Promise {
             self.reasons.note_promise(now);
         } else {
-            if self.status_turn == REASONS_LINE {
+            let line = status_line(&subject, lane);
+            if line == REASONS_LINE {
                 self.reasons.note_reason(now);
             }
-            self.status_turn = (self.status_turn + 1) % self.status.len();
+            self.status_turn = (line + 1) % self.status.len();
             if self.is_under_load() {
                 self.status_not_before = now + STATUS_PAUSE_UNDER_LOAD;
             }
@@ -300,14 +301,20 @@ impl Outbox {
         match (lane, subject) {
             (_, Subject::NewPod(namespace, ..)) => self.creations.entry(namespace.clone()).or_default(),
             (Lane::Promise, _) => &mut self.promises,
-            (Lane::Tidying, _) => &mut self.status[TIDYING_LINE],
-            (_, Subject::Pod(_)) => &mut self.status[REASONS_LINE],
-            (_, Subject::Request(_)) => &mut self.status[1],
-            (_, Subject::Queue(_)) => &mut self.status[2],
-            (_, Subject::Node(_)) => &mut self.status[3],
-            (_, Subject::Reservation(_)) => &mut self.status[4],
-            (_, Subject::Event(_)) => &mut self.status[5],
+            _ => &mut self.status[status_line(subject, lane)],
         }
+    }
+}
+
+fn status_line(subject: &Subject, lane: Lane) -> usize {
+    match subject {
+        _ if lane == Lane::Tidying => TIDYING_LINE,
+        Subject::Pod(_) | Subject::NewPod(..) => REASONS_LINE,
+        Subject::Request(_) => 1,
+        Subject::Queue(_) => 2,
+        Subject::Node(_) => 3,
+        Subject::Reservation(_) => 4,
+        Subject::Event(_) => 5,
     }
 }
 
@@ -315,6 +322,11 @@ impl Outbox {
 mod tests {
     use super::*;
     use crate::api::Kind;
+
+    fn launch(outbox: &mut Outbox, subject: Subject, lane: Lane, now: Time) -> WriteId {
+        let target = Target { kind: Kind::Pod, namespace: "".into(), name: "".into() };
+        outbox.launch(subject, lane, Action::Patch, target, now)
+    }
 
     #[test]
     fn every_kind_of_status_keeps_moving_behind_endless_bindings_and_thousands_of_nodes() {
@@ -335,8 +347,7 @@ mod tests {
                 let mut flights = Vec::new();
                 while let Some((subject, lane, _)) = outbox.next(now) {
                     written.extend((lane == Lane::Status).then(|| subject.clone()));
-                    let target = Target { kind: Kind::Pod, namespace: "".into(), name: "".into() };
-                    flights.push(outbox.launch(subject, lane, Action::Bind, target, now));
+                    flights.push(launch(&mut outbox, subject, lane, now));
                 }
                 assert!(flights.len() >= PROMISES_IN_FLIGHT);
                 flights.into_iter().for_each(|id| drop(outbox.land(id, &Outcome::Done(None), |_| Duration::ZERO, now)));
@@ -360,8 +371,7 @@ mod tests {
             if matches!(subject, Subject::Node(_)) && subject != changed {
                 outbox.pass(&subject);
             } else {
-                let target = Target { kind: Kind::Pod, namespace: "".into(), name: "".into() };
-                outbox.launch(subject.clone(), lane, Action::ReplaceStatus, target, Time(0));
+                launch(&mut outbox, subject.clone(), lane, Time(0));
                 written.push(subject);
             }
         }
@@ -380,8 +390,7 @@ mod tests {
                     outbox.want(Subject::Pod(Uid::from_u128(0)), Lane::Promise);
                 }
                 while let Some((subject, lane, _)) = outbox.next(now) {
-                    let target = Target { kind: Kind::Pod, namespace: "".into(), name: "".into() };
-                    let id = outbox.launch(subject, lane, Action::Bind, target, now);
+                    let id = launch(&mut outbox, subject, lane, now);
                     outbox.land(id, &Outcome::Done(None), |_| Duration::from_secs(60), now);
                 }
                 if outbox.pod_status_waiting() == 0 {

@@ -176,7 +176,7 @@ pub fn queue_spec(names: &mut Names, spec: &queue::QueueSpec) -> Result<QueueSpe
             factor: limit.factor,
             label: limit.label.as_deref().map(|label| names.text(label)),
             weights: limit.weights.iter().map(|(user, &weight)| (names.text(user), weight)).collect(),
-            step: names.read(&limit.step)?,
+            step: names.read("", &limit.step)?,
         })
     });
     let user_limit = user_limit.transpose().map_err(within("userLimit.step"))?;

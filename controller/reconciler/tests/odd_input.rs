@@ -226,3 +226,52 @@ fn a_standby_is_behind_in_a_kind_whose_mark_is_ahead_or_missing() {
     marks.remove(&Kind::Brake);
     assert_eq!(fed.reconciler.behind(&marks), [Kind::Node, Kind::Brake]);
 }
+
+#[test]
+fn a_quantity_that_is_too_long_to_read_counts_as_the_largest() {
+    let mut fed = Fed::leader();
+    fed.see(Kind::Pod, "one", "long", pod(&"1".repeat(65)));
+    assert_eq!(reason(find(&fed.writes_within(2), Action::PatchStatus, "long")).0, "Unschedulable");
+}
+
+#[test]
+fn made_up_names_of_resources_shed_no_charge_and_harm_no_other_namespace() {
+    let asking_for = |requests: Value| {
+        let mut pod = pod("1Gi");
+        pod["spec"]["containers"][0]["resources"]["requests"] = requests;
+        pod
+    };
+    let mut fed = Fed::leader();
+    let made_up = (0..2000).map(|number| (format!("made.up/{number}"), "1")).collect();
+    fed.see(Kind::Pod, "one", "inventive", asking_for(made_up));
+    let mut running = asking_for(json!({"example.com/gpu": "1"}));
+    running["spec"]["nodeName"] = json!("devices");
+    fed.see(Kind::Pod, "one", "running", running);
+    fed.see(Kind::Pod, "other", "second-gpu", asking_for(json!({"example.com/gpu": "1"})));
+    fed.see(Kind::Pod, "other", "fpga", asking_for(json!({"example.com/fpga": "1"})));
+    let allocatable = json!({"example.com/gpu": "1", "example.com/fpga": "1", "pods": "110"});
+    fed.see(Kind::Node, "", "devices", json!({"status": {"allocatable": allocatable}}));
+
+    let bindings = fed.writes_within(1).into_iter().filter(|write| write.action == Action::Bind);
+    assert_eq!(bindings.map(|write| write.target.name).collect::<Vec<_>>(), ["fpga"]);
+    let pending = &fed.reconciler.scheduler().ledger().queue("default").unwrap().usage.pending;
+    assert!(pending.iter().count() < 110);
+}
+
+#[test]
+fn a_daemon_set_as_owner_spares_a_pod_from_a_drain_but_not_from_preemption() {
+    let mut fed = Fed::leader();
+    fed.see(Kind::Queue, "", "owner", json!({"spec": {"guaranteed": {"*": "100%"}}}));
+    for node in ["a", "b"] {
+        let mut daemon = pod("8Gi");
+        daemon["spec"]["nodeName"] = json!(node);
+        daemon["metadata"]["ownerReferences"] = json!([{"kind": "DaemonSet", "uid": "any", "controller": true}]);
+        fed.see(Kind::Pod, "one", &format!("daemon-{node}"), daemon);
+    }
+    fed.see(Kind::LedgerNode, "", "a", json!({"spec": {"state": "Draining", "drainTimeoutSeconds": 0}}));
+    let mut claimant = pod("8Gi");
+    claimant["metadata"]["labels"] = json!({"tallyard.dev/queue": "owner"});
+    fed.see(Kind::Pod, "other", "claimant", claimant);
+    let evictions = fed.writes_within(40).into_iter().filter(|write| write.action == Action::Evict);
+    assert_eq!(evictions.map(|write| write.target.name).collect::<Vec<_>>(), ["daemon-b"]);
+}

@@ -86,6 +86,13 @@ struct Increase {
     gives_up: Time,
 }
 
+impl ResizeRecord {
+    /// The room that is the container's by this record, whatever its kubelet reports.
+    pub fn claim(&self) -> Resources {
+        self.peak.max(&self.granted)
+    }
+}
+
 impl Footprint {
     pub fn with(&self, size: &Resources) -> Resources {
         self.rest.plus(size).max(&self.floor)
@@ -263,6 +270,6 @@ impl Resize {
 
     fn charge(&self) -> Resources {
         let (record, facts) = (&self.record, &self.facts);
-        facts.footprint.with(&record.peak.max(&record.granted).max(&facts.allocated).max(&facts.actual))
+        facts.footprint.with(&record.claim().max(&facts.allocated).max(&facts.actual))
     }
 }

@@ -79,9 +79,10 @@ impl Pod {
         self.is_ours && self.is_open() && self.node.is_none() && self.deleted_at.is_none()
     }
 
-    /// What its process holds, or may take at any moment because its spec says so. None: nothing, ever again.
+    /// What its process holds, or may take at any moment because its spec or its record of a resize says so. None:
+    /// nothing, ever again.
     pub fn holds(&self) -> Option<Size> {
-        let asked = (self.is_open() && self.node.is_some()).then_some(self.spec);
+        let asked = (self.is_open() && self.node.is_some()).then(|| self.spec.max(self.notes.promised));
         match &self.process {
             None => asked,
             Some(process) => {

@@ -139,7 +139,8 @@ impl Cluster {
                 }
             };
             self.later(delay, move |cluster| drop(cluster.patch(kind, &name, patch)));
-            delay += self.within(0..4 * SECOND);
+            let pause = self.pick(&[200, 4 * SECOND, 4 * SECOND]);
+            delay += self.within(0..pause);
         }
     }
 

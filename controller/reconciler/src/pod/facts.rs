@@ -34,6 +34,7 @@ pub(crate) struct Facts {
     /// Whether it names Tallyard as its scheduler.
     pub is_ours: bool,
     pub is_mirror: bool,
+    pub leaves_in_a_drain: bool,
     pub is_gated: bool,
     pub unsupported: Option<&'static str>,
     pub node: Option<Text>,
@@ -120,6 +121,7 @@ impl Facts {
             preempts: spec.preemption_policy != "Never",
             is_ours,
             is_mirror: shape::is_mirror(meta),
+            leaves_in_a_drain: is_ours && !shape::is_daemon(meta),
             is_gated: !spec.scheduling_gates.is_empty(),
             unsupported: shape::unsupported(spec),
             node: (!spec.node_name.is_empty()).then(|| names.text(&spec.node_name)),

@@ -10,7 +10,7 @@ use serde_json::json;
 use tallyard_crds::{keys, node::UnconfirmedRelease};
 use tallyard_scheduler::Time;
 
-use super::facts::Facts;
+use super::{facts::Facts, size};
 use crate::{
     Reconciler,
     api::{self, Strings, Uid},
@@ -25,6 +25,9 @@ pub(super) const USUAL_LIMIT: Duration = Duration::from_secs(600);
 /// The most that the status can state. With any less, a long grace period and a forced delete would shed a charge.
 const LONGEST: Duration = Duration::from_secs(i32::MAX as u64);
 
+/// A missing node counts as deleted only once all lists are in. Until then its holds look again this often.
+const LIST_POLL: Duration = Duration::from_secs(1);
+
 /// A node's status must have room for a hold on each of its pods. A larger one is stored without some of its parts.
 const LARGEST_STORED: usize = 8 * 1024;
 
@@ -34,6 +37,12 @@ pub(super) struct Hold {
     pub until: Option<Time>,
     /// What was left when it last stopped or started.
     left: Duration,
+}
+
+impl Hold {
+    fn left_at(&self, now: Time) -> Duration {
+        self.until.map_or(self.left, |until| until.since(now))
+    }
 }
 
 impl Reconciler {
@@ -84,20 +93,40 @@ impl Reconciler {
 
     pub(super) fn start_hold(&mut self, stored: &UnconfirmedRelease) {
         let Ok(object) = api::pod::Pod::deserialize(&stored.pod) else { return };
-        let (uid, until) = (object.metadata.uid, stored.until.as_ref().map(api::time));
-        if self.pods.get(uid).is_some()
-            || object.spec.node_name.is_empty()
-            || until.is_some_and(|until| until <= self.now)
-        {
+        let (uid, node) = (object.metadata.uid, &object.spec.node_name);
+        // There is no telling how much of the time since it was stored a node that is not Ready has been so.
+        let standing = self.nodes.standing(node);
+        let until = stored.until.as_ref().map(api::time).filter(|_| standing.is_ready || !standing.exists);
+        let left = Duration::from_secs(stored.seconds.into()).min(LONGEST);
+        let hold = Hold { pod: stored.pod.clone(), until, left };
+        if node.is_empty() || until.is_some_and(|until| until <= self.now) {
             return;
+        }
+        if self.pods.get(uid).is_some() {
+            return self.widen_hold(&object, &hold);
         }
         let mut facts = Facts::new(&object, &mut self.names, &mut self.scheduler);
         (facts.created, facts.deleted) = (self.now, Some(self.now));
-        self.outbox.want(Subject::Node(self.names.text(&object.spec.node_name)), Lane::Promise);
+        self.outbox.want(Subject::Node(self.names.text(node)), Lane::Promise);
         self.set_facts(uid, facts, 0);
-        let left = Duration::from_secs(stored.seconds.into()).min(LONGEST);
-        self.pods[uid].hold = Some(Box::new(Hold { pod: stored.pod.clone(), until, left }));
+        self.pods[uid].hold = Some(Box::new(hold));
         self.refresh_pod(uid);
+    }
+
+    /// A standby makes holds of its own, and may have missed a resize or a longer grace period that its leader saw.
+    fn widen_hold(&mut self, object: &api::pod::Pod, stored: &Hold) {
+        let (uid, now) = (object.metadata.uid, self.now);
+        let (pod, stored_size) = (&self.pods[uid], size::effective(object, &mut self.names));
+        let Some(own) = &pod.hold else { return };
+        let own_size = &pod.facts.shape.resources;
+        if stored_size.fits_in(own_size) && stored.left_at(now) <= own.left_at(now) {
+            return;
+        }
+        let seconds = stored.left_at(now).max(own.left_at(now)).as_secs_f64().ceil() as u32;
+        let mut pod = own.pod.clone();
+        pod["spec"]["containers"][0]["resources"]["requests"] = json!(self.names.sizes(&own_size.max(&stored_size)));
+        self.drop_pod(uid);
+        self.start_hold(&UnconfirmedRelease { pod, until: None, seconds });
     }
 
     pub(crate) fn restore_holds(&mut self) {
@@ -127,6 +156,9 @@ impl Reconciler {
             self.report_assumed_release(uid, "its object vanished first, and its hold has run out");
             return false;
         }
+        if !standing.exists {
+            self.agenda.add_at(Subject::Pod(uid), now + LIST_POLL);
+        }
         if self.nodes.has_confirmed(&node, uid) {
             self.report_assumed_release(uid, "its object vanished first, and an administrator has confirmed its end");
             return false;
@@ -137,7 +169,7 @@ impl Reconciler {
             hold.pod["spec"]["schedulerName"] = json!("");
         }
         if refunds || standing.is_ready != hold.until.is_some() {
-            hold.left = hold.until.map_or(hold.left, |until| until.since(now));
+            hold.left = hold.left_at(now);
             hold.until = standing.is_ready.then_some(now + hold.left);
             self.outbox.want(Subject::Node(node), Lane::Promise);
         }

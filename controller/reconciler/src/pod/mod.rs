@@ -84,8 +84,9 @@ impl Pods {
         self.uids.get(id).copied()
     }
 
-    pub fn has_unseen_bind(&self) -> bool {
-        self.pods.values().any(|pod| pod.may_be_bound())
+    /// Whether a write that takes room has landed unseen, or still may.
+    pub fn has_unseen_claim(&self) -> bool {
+        self.pods.values().any(|pod| pod.may_be_bound() || pod.has_unsettled_resize())
     }
 }
 
@@ -183,11 +184,6 @@ impl Reconciler {
         ours.for_each(|(&uid, _)| self.agenda.add(Subject::Pod(uid)));
     }
 
-    pub(crate) fn refresh_holds(&mut self) {
-        let held = self.pods.pods.iter().filter(|(_, pod)| pod.hold.is_some());
-        held.for_each(|(&uid, _)| self.agenda.add(Subject::Pod(uid)));
-    }
-
     pub(crate) fn refresh_pod(&mut self, uid: Uid) {
         let Some(pod) = self.pods.get(uid) else { return };
         if pod.hold.is_some() && !self.refresh_hold(uid) {
@@ -207,7 +203,7 @@ impl Reconciler {
         self.waiting.set(uid, waits, self.now);
         if self.may_need_a_write(uid) {
             self.outbox.want(Subject::Pod(uid), Lane::Promise);
-        } else if self.may_drop_finalizer(uid) {
+        } else if self.may_drop_finalizer(uid) || self.lacks_finalizer(uid) {
             self.outbox.want(Subject::Pod(uid), Lane::Tidying);
         }
     }
@@ -218,11 +214,15 @@ impl Reconciler {
             self.agenda.add_at(Subject::Pod(uid), pod.quiet_until);
             return None;
         }
+        // A disruption budget can hold up a drain for hours, so its Evictions take turns with a rollback.
+        let yields = self.pods[uid].stop.as_mut().is_some_and(|stop| std::mem::take(&mut stop.is_held_up));
+        let plan_upkeep = |this: &mut Self| this.plan_resize(uid, lane).or_else(|| this.plan_missing_finalizer(uid));
         self.plan_finalizer(uid)
             .or_else(|| self.plan_assumed_release(uid))
+            .or_else(|| yields.then(|| plan_upkeep(self)).flatten())
             .or_else(|| self.plan_stop(uid))
             .or_else(|| self.plan_binding(uid))
-            .or_else(|| self.plan_resize(uid, lane))
+            .or_else(|| plan_upkeep(self))
             .or_else(|| (lane == Lane::Status).then(|| self.plan_reason(uid)).flatten())
     }
 
@@ -243,6 +243,7 @@ impl Reconciler {
         if is_gone && flight.target.kind == Kind::Pod {
             pod.quiet_until = self.now + crate::WATCH_PATIENCE;
         }
+        self.settle_claim(uid, outcome);
         match flight.action {
             Action::Bind => self.settle_binding(uid, outcome, failures),
             Action::Evict => self.settle_eviction(uid, outcome, failures),

@@ -11,7 +11,7 @@ use tallyard_crds::{
 };
 use tallyard_scheduler::{ContainerId, ResizeFacts, ResizeRecord, Resource, Resources, Time};
 
-use super::{Place, size::Sizes};
+use super::{Place, Pod, size::Sizes};
 use crate::{
     Names, Plan, Reconciler,
     api::{Action, Outcome, Uid, Version},
@@ -21,10 +21,11 @@ use crate::{
 
 #[derive(Default)]
 pub(super) struct Resizing {
-    /// The version that a change of the spec was sent for, while that may still land.
-    unsettled: Option<Version>,
-    /// How many such changes have not been refused.
-    open: u32,
+    /// The pod's version that the write in flight was sent for, if that changes the spec or records a claim to more
+    /// room. While such a write may land, the resize stands still, so that no report lowers the charge.
+    in_flight: Option<Version>,
+    /// The same for an earlier write that was not refused.
+    may_land: Option<Version>,
     /// The limits from before the first resize that were above their requests.
     limits: Resources,
     desired: Resources,
@@ -59,6 +60,13 @@ struct Stored {
     limits: Quantities,
 }
 
+impl Pod {
+    pub(super) fn has_unsettled_resize(&self) -> bool {
+        let sent_for = self.resizing.iter().flat_map(|resizing| [resizing.in_flight, resizing.may_land]);
+        sent_for.flatten().any(|version| version == self.facts.version)
+    }
+}
+
 impl Reconciler {
     pub(super) fn refresh_resize(&mut self, uid: Uid, id: ContainerId) {
         let pod = &self.pods[uid];
@@ -68,7 +76,7 @@ impl Reconciler {
             }
             return;
         };
-        if pod.resizing.as_ref().is_some_and(|resizing| resizing.unsettled == Some(pod.facts.version)) {
+        if pod.has_unsettled_resize() {
             return;
         }
         let stored = Stored::of(&sizes);
@@ -82,12 +90,12 @@ impl Reconciler {
         let resizing = self.pods[uid].resizing.get_or_insert_with(|| {
             let above_requests =
                 || sizes.limits.map(|resource, limit| if limit > sizes.spec.get(resource) { limit } else { 0 });
-            let limits = stored.as_ref().map_or_else(above_requests, |stored| names.amounts(&stored.limits));
+            let limits =
+                stored.as_ref().map_or_else(above_requests, |stored| names.amounts(keys::RESIZE_STATE, &stored.limits));
             let (state, message) =
                 stored.as_ref().map(|stored| (stored.state, stored.message.clone())).unwrap_or_default();
             Box::new(Resizing { limits, state, message, ..Resizing::default() })
         });
-        (resizing.unsettled, resizing.open) = (None, 0);
         let error = wish.as_ref().err().cloned();
         if let Some(error) = std::mem::replace(&mut resizing.error, error.clone()).ne(&error).then_some(error).flatten()
         {
@@ -107,9 +115,9 @@ impl Reconciler {
             .map_or(&sizes.spec, |record| &record.granted);
         let (desired, timeout) = wish.ok().flatten().unwrap_or_else(|| (granted.clone(), default_timeout()));
         let (spec, mut footprint) = (sizes.spec.clone(), sizes.footprint.clone());
-        // A successor would act on the grant that is stored, so its room is no one else's until that is overwritten.
+        // A successor would act on the record that is stored, so its room is no one else's until that is overwritten.
         if let Some(stored) = &record {
-            footprint.floor = footprint.with(&stored.granted);
+            footprint.floor = footprint.with(&stored.claim());
         }
         let facts = ResizeFacts { desired, timeout, spec, allocated, actual, seen: sizes.is_seen, footprint };
         let refusal = self.pods[uid].resizing.as_mut().and_then(|resizing| {
@@ -138,7 +146,7 @@ impl Reconciler {
         let pod = &self.pods[uid];
         let sizes = pod.facts.sizes.as_ref().filter(|_| pod.resizing.is_none())?;
         let record = Stored::of(sizes)?.record(&mut self.names);
-        Some(sizes.footprint.with(&record.peak.max(&record.granted)))
+        Some(sizes.footprint.with(&record.claim()))
     }
 
     pub(crate) fn resize_status(&self, uid: Uid) -> Option<ResizeStatus> {
@@ -162,7 +170,7 @@ impl Reconciler {
             confirmed: quantities(&record.confirmed),
             granted: quantities(&record.granted),
             // The spec is about to follow the grant, and that should not cost another write.
-            peak: quantities(&record.peak.max(&record.granted)),
+            peak: quantities(&record.claim()),
             deadline: record.deadline.map(|deadline| deadline.0),
             abandoned: record.abandoned.as_ref().map(quantities),
             limits: quantities(&resizing.limits),
@@ -170,13 +178,17 @@ impl Reconciler {
         let text = serde_json::to_string(&stored).ok()?;
         if sizes.resize_state.as_deref() != Some(&text) {
             // Most increases are granted before status has its turn to say that they wait.
-            let is_unchanged = |old: Stored| (old.granted, old.deadline) == (stored.granted, stored.deadline);
+            let old = Stored::of(&sizes);
+            let is_unchanged = |old: &Stored| (&old.granted, old.deadline) == (&stored.granted, stored.deadline);
             let only_waits = stored.state == Some(ResizeState::Pending) && sizes.spec == record.granted;
-            if lane == Lane::Promise && only_waits && Stored::of(&sizes).is_none_or(is_unchanged) {
+            if lane == Lane::Promise && only_waits && old.as_ref().is_none_or(is_unchanged) {
                 self.outbox.want(Subject::Pod(uid), Lane::Status);
                 return None;
             }
-            return Some(pod.annotate(uid, keys::RESIZE_STATE, Some(&text)));
+            let claimed = old.map_or_else(|| sizes.spec.clone(), |old| old.record(&mut self.names).claim());
+            let (plan, version) = (pod.annotate(uid, keys::RESIZE_STATE, Some(&text)), pod.facts.version);
+            self.pods[uid].resizing.as_mut()?.in_flight = (!record.claim().fits_in(&claimed)).then_some(version);
+            return Some(plan);
         }
         if sizes.spec == record.granted {
             // A grant that was taken back before it was stored leaves no report behind that would lower its charge.
@@ -200,18 +212,23 @@ impl Reconciler {
             json!({"spec": {"containers": [{"name": *sizes.container, "resources": resources}]}}),
         );
         let pod = &mut self.pods[uid];
-        let resizing = pod.resizing.as_mut()?;
-        (resizing.unsettled, resizing.open) = (Some(pod.facts.version), resizing.open + 1);
+        pod.resizing.as_mut()?.in_flight = Some(pod.facts.version);
         Some(plan)
+    }
+
+    /// The answer to any write of the pod.
+    pub(super) fn settle_claim(&mut self, uid: Uid, outcome: &Outcome) {
+        let Some(resizing) = &mut self.pods[uid].resizing else { return };
+        let Some(version) = resizing.in_flight.take() else { return };
+        if !matches!(outcome, Outcome::Refused { code, .. } if *code != 409) {
+            resizing.may_land = Some(version);
+        }
+        self.agenda.add(Subject::Pod(uid));
     }
 
     pub(super) fn settle_resize(&mut self, uid: Uid, outcome: &Outcome) {
         let pod = &mut self.pods[uid];
         let (Place::Bound(id), Some(resizing)) = (&pod.place, &mut pod.resizing) else { return };
-        if matches!(outcome, Outcome::Refused { code, .. } if *code != 409) {
-            resizing.open = resizing.open.saturating_sub(1);
-            resizing.unsettled = resizing.unsettled.filter(|_| resizing.open > 0);
-        }
         let Some(record) = self.scheduler.resize_of(*id).map(|view| view.record) else { return };
         let is_late =
             !matches!(outcome, Outcome::Done(_)) && record.deadline.is_some_and(|deadline| deadline <= self.now);
@@ -226,7 +243,6 @@ impl Reconciler {
             resizing.message = format!("the API server did not take it: {}", crate::status::shortened(why));
             resizing.refusal = Some((record.granted.clone(), resizing.message.clone()));
         }
-        self.agenda.add(Subject::Pod(uid));
     }
 
     /// The size that a pod's owner wants and how long it may take, unless that is the size it was born with.
@@ -307,11 +323,11 @@ impl Stored {
 
     fn record(&self, names: &mut Names) -> ResizeRecord {
         ResizeRecord {
-            confirmed: names.amounts(&self.confirmed),
-            granted: names.amounts(&self.granted),
-            peak: names.amounts(&self.peak),
+            confirmed: names.amounts(keys::RESIZE_STATE, &self.confirmed),
+            granted: names.amounts(keys::RESIZE_STATE, &self.granted),
+            peak: names.amounts(keys::RESIZE_STATE, &self.peak),
             deadline: self.deadline.map(Time),
-            abandoned: self.abandoned.as_ref().map(|abandoned| names.amounts(abandoned)),
+            abandoned: self.abandoned.as_ref().map(|abandoned| names.amounts(keys::RESIZE_STATE, abandoned)),
             rolling_back: self.state == Some(ResizeState::RollingBack),
         }
     }

@@ -31,7 +31,7 @@ pub(super) fn of(pod: &Pod, names: &mut Names, grace: Duration, is_ours: bool) -
     let required_apart = apart.iter().flat_map(|apart| &apart.required_during_scheduling_ignored_during_execution);
     let mut shape = Shape {
         resources: size::effective(pod, names),
-        lifetime: lifetime(pod, grace),
+        lifetime: lifetime(pod, grace, is_ours),
         ports: ports(spec, names),
         anti_affinity: required_apart.flatten().take(MOST_TERMS).map(|term| pod_term(term, meta, names)).collect(),
         ..Shape::default()
@@ -119,9 +119,14 @@ pub(super) fn is_mirror(meta: &Meta) -> bool {
     meta.annotations.contains_key("kubernetes.io/config.mirror")
 }
 
-fn lifetime(Pod { metadata: meta, spec, .. }: &Pod, grace: Duration) -> Lifetime {
+pub(super) fn is_daemon(meta: &Meta) -> bool {
+    is_mirror(meta) || meta.controller().is_some_and(|owner| owner.kind == "DaemonSet")
+}
+
+fn lifetime(Pod { metadata: meta, spec, .. }: &Pod, grace: Duration, is_ours: bool) -> Lifetime {
     match spec.active_deadline_seconds {
-        _ if is_mirror(meta) || meta.controller().is_some_and(|owner| owner.kind == "DaemonSet") => Lifetime::Daemon,
+        // Any tenant can name a DaemonSet as owner, and what a queue has borrowed must come back.
+        _ if is_mirror(meta) || (is_daemon(meta) && !is_ours) => Lifetime::Daemon,
         Some(seconds) => Lifetime::Bounded(Duration::from_secs(seconds).saturating_add(grace)),
         None if spec.restart_policy == "Always" => Lifetime::Service,
         None => Lifetime::Batch,

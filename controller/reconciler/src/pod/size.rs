@@ -1,6 +1,9 @@
 //! How large a pod is, counted as the kubelet counts it.
 
-use tallyard_crds::{keys, quantity::MAX_AMOUNT};
+use tallyard_crds::{
+    keys,
+    quantity::{MAX_AMOUNT, Quantities},
+};
 use tallyard_scheduler::{Footprint, Resource, Resources, Text};
 
 use crate::{
@@ -38,7 +41,7 @@ impl Sizes {
     pub fn of(pod: &Pod, names: &mut Names) -> Self {
         let fallback = Container::default();
         let first = pod.spec.containers.first().unwrap_or(&fallback);
-        let requests = names.amounts(&first.resources.requests);
+        let requests = amounts(pod, names, &first.resources.requests);
         let mut footprint = beside_the_first(pod, names);
         footprint.rest += &requests.beyond(&resizable(&requests));
         let status = pod.status.of_container(&first.name);
@@ -50,8 +53,8 @@ impl Sizes {
         Self {
             container: names.text(&first.name),
             spec: resizable(&requests),
-            limits: resizable(&names.amounts(&first.resources.limits)),
-            reported: reported.map(|sizes| sizes.map(|size| resizable(&names.amounts(size))).into()),
+            limits: resizable(&amounts(pod, names, &first.resources.limits)),
+            reported: reported.map(|sizes| sizes.map(|size| resizable(&amounts(pod, names, size))).into()),
             is_seen: pod.status.observed_generation >= pod.metadata.generation && !is_resizing,
             footprint,
             resize: annotation(keys::RESIZE),
@@ -73,10 +76,15 @@ fn beside_the_first(pod: &Pod, names: &mut Names) -> Footprint {
     }
     pod.spec.containers.iter().skip(1).for_each(|container| rest += &held(pod, container, names));
     // The API server sees to it that a pod-level request is at least what the containers need.
-    floor = floor.max(&names.amounts(&pod.spec.resources.requests));
-    let mut overhead = names.amounts(&pod.spec.overhead);
+    floor = floor.max(&amounts(pod, names, &pod.spec.resources.requests));
+    let mut overhead = amounts(pod, names, &pod.spec.overhead);
     overhead.set(Resource::PODS, 1);
     Footprint { rest: capped(&rest.plus(&overhead)), floor: capped(&floor.plus(&overhead)) }
+}
+
+fn amounts(pod: &Pod, names: &mut Names, quantities: &Quantities) -> Resources {
+    let source = if pod.spec.node_name.is_empty() { &pod.metadata.namespace } else { &pod.spec.node_name };
+    names.amounts(source, quantities)
 }
 
 /// The API server caps each container's request, but not their sum.
@@ -86,12 +94,12 @@ fn capped(size: &Resources) -> Resources {
 
 /// The largest of what a container asks for, is admitted with and runs with. What can never be granted does not count.
 fn held(pod: &Pod, container: &Container, names: &mut Names) -> Resources {
-    let asked = names.amounts(&container.resources.requests);
+    let asked = amounts(pod, names, &container.resources.requests);
     let status = pod.status.of_container(&container.name);
     let Some((status, actual)) = status.and_then(|status| Some((status, status.resources.as_ref()?))) else {
         return asked;
     };
-    let reported = names.amounts(&status.allocated_resources).max(&names.amounts(&actual.requests));
+    let reported = amounts(pod, names, &status.allocated_resources).max(&amounts(pod, names, &actual.requests));
     let is_infeasible = pod.status.condition("PodResizePending").is_some_and(|pending| {
         pending.reason == "Infeasible" && !(1..pod.metadata.generation).contains(&pending.observed_generation)
     });

@@ -6,8 +6,9 @@ use std::time::Duration;
 
 use serde_json::json;
 use tallyard_crds::keys;
-use tallyard_scheduler::{ContainerId, Lifetime};
+use tallyard_scheduler::{ContainerId, Time};
 
+use super::Pod;
 use crate::{
     Measure, Plan, Reconciler,
     api::{Action, Outcome, Uid},
@@ -30,6 +31,20 @@ pub(crate) struct Stop {
     pub cause: Cause,
     /// For the Event, once it has been evicted.
     note: Option<String>,
+    /// Whether its last write was an Eviction that did not succeed.
+    pub is_held_up: bool,
+}
+
+impl Stop {
+    fn new(cause: Cause, note: Option<String>) -> Box<Self> {
+        Box::new(Self { cause, note, is_held_up: false })
+    }
+}
+
+impl Pod {
+    fn may_run(&self) -> bool {
+        self.facts.node.is_some() || self.may_be_bound()
+    }
 }
 
 impl Reconciler {
@@ -45,43 +60,47 @@ impl Reconciler {
             queue(claimant),
             queue(victim),
         );
-        if !self.pods[uid].may_be_bound() && self.pods[uid].facts.node.is_none() {
+        if !self.pods[uid].may_run() {
             // It never started, so it only goes back to waiting.
             self.unplace(uid);
         } else {
             // A drain can be called off, and would leave a victim that no one evicts.
             self.pods[uid].stop.take_if(|stop| stop.cause == Cause::Drained);
-            self.pods[uid].stop.get_or_insert(Box::new(Stop { cause: Cause::Preempted, note: Some(note) }));
+            self.pods[uid].stop.get_or_insert(Stop::new(Cause::Preempted, Some(note)));
         }
         self.refresh_pod(uid);
     }
 
     pub(crate) fn withdraw(&mut self, uid: Uid) {
-        self.pods[uid].stop = Some(Box::new(Stop { cause: Cause::Withdrawn, note: None }));
+        self.pods[uid].stop = Some(Stop::new(Cause::Withdrawn, None));
         self.refresh_pod(uid);
     }
 
     /// Starts and calls off the stops that follow from a pod's node and request.
     pub(super) fn refresh_stop(&mut self, uid: Uid) {
-        let (is_surplus, pod) = (self.is_active() && self.is_surplus(uid), &mut self.pods[uid]);
-        let facts = &pod.facts;
-        let draining = facts.node.as_ref().filter(|node| self.nodes.standing(node).evicts);
-        let draining = draining.filter(|_| facts.is_ours && facts.shape.lifetime != Lifetime::Daemon);
+        let (is_surplus, pod) = (self.is_active() && self.is_surplus(uid), &self.pods[uid]);
+        let draining = pod.facts.node.clone().filter(|node| self.nodes.standing(node).evicts);
+        let draining = draining.filter(|_| pod.facts.leaves_in_a_drain);
         let was_withdrawn =
-            facts.membership.as_ref().is_some_and(|membership| membership.cause == Some(Cause::Withdrawn));
-        let is_on_a_node = facts.node.is_some() || pod.may_be_bound();
-        pod.stop.take_if(|stop| match stop.cause {
+            pod.facts.membership.as_ref().is_some_and(|membership| membership.cause == Some(Cause::Withdrawn));
+        let is_called_off = pod.stop.as_ref().is_some_and(|stop| match stop.cause {
             Cause::Drained => draining.is_none(),
-            Cause::Preempted => !is_on_a_node,
-            Cause::Withdrawn => false,
+            Cause::Preempted => !pod.may_run(),
+            // Its request's deletion can be seen before the pod is seen to have been orphaned on purpose.
+            Cause::Withdrawn => !self.has_request(uid) && !is_surplus && !was_withdrawn,
         });
+        if is_called_off {
+            self.call_off_stop(uid, self.now);
+        }
+        let pod = &mut self.pods[uid];
+        let facts = &pod.facts;
         if facts.end.is_some() || pod.hold.is_some() {
             pod.stop = pod.stop.take().filter(|_| facts.deleted.is_some());
         } else if is_surplus || was_withdrawn {
-            pod.stop = Some(Box::new(Stop { cause: Cause::Withdrawn, note: None }));
+            pod.stop = Some(Stop::new(Cause::Withdrawn, None));
         } else if let Some(node) = draining.filter(|_| pod.stop.is_none() && facts.deleted.is_none()) {
             let note = Some(format!("evicted because node {node} is draining and its drainTimeoutSeconds have passed"));
-            pod.stop = Some(Box::new(Stop { cause: Cause::Drained, note }));
+            pod.stop = Some(Stop::new(Cause::Drained, note));
         }
         let has_begun = facts.deleted.is_some();
         if let Some((cause, note)) =
@@ -124,10 +143,21 @@ impl Reconciler {
             Outcome::Refused { .. } => true,
         };
         let pod = &mut self.pods[uid];
-        if gives_up && pod.facts.deleted.is_none() && pod.stop.take_if(|stop| stop.cause == Cause::Preempted).is_some()
-        {
-            pod.place.container().into_iter().for_each(|id| self.scheduler.spare(id, self.now + SPARED_FOR));
+        pod.stop.iter_mut().for_each(|stop| stop.is_held_up = !matches!(outcome, Outcome::Done(_)));
+        let is_victim = pod.stop.as_ref().is_some_and(|stop| stop.cause == Cause::Preempted);
+        if gives_up && is_victim && pod.facts.deleted.is_none() {
+            self.call_off_stop(uid, self.now + SPARED_FOR);
             self.refresh_pod(uid);
+        }
+    }
+
+    /// No one will evict it now, so the ledger must not go on counting on its room.
+    fn call_off_stop(&mut self, uid: Uid, spared_until: Time) {
+        let pod = &mut self.pods[uid];
+        pod.stop = None;
+        match pod.place.container() {
+            Some(id) if pod.may_run() => self.scheduler.spare(id, spared_until),
+            _ => self.unplace(uid),
         }
     }
 

@@ -100,6 +100,10 @@ impl Reconciler {
         self.pods[uid].facts.membership.is_none() || self.request_of(uid).is_some_and(|request| !request.is_deleted)
     }
 
+    pub(crate) fn has_request(&self, uid: Uid) -> bool {
+        self.request_of(uid).is_some()
+    }
+
     /// Whether a pod should not exist: its request is gone, or it is a late copy of a container that has ended.
     pub(crate) fn is_surplus(&self, uid: Uid) -> bool {
         let facts = &self.pods[uid].facts;
@@ -122,6 +126,20 @@ impl Reconciler {
     pub(crate) fn plan_finalizer(&self, uid: Uid) -> Option<Plan> {
         let patch = || json!({"metadata": {"$deleteFromPrimitiveList/finalizers": [keys::FINALIZER]}});
         self.may_drop_finalizer(uid).then(|| self.pods[uid].write(uid, Action::Patch, patch()))
+    }
+
+    /// Whether a running container has lost its finalizer, as to an uninstall.
+    pub(crate) fn lacks_finalizer(&self, uid: Uid) -> bool {
+        let pod = &self.pods[uid];
+        !pod.facts.has_finalizer
+            && pod.facts.node.is_some()
+            && pod.stage == Some(Stage::Running)
+            && self.has_request(uid)
+    }
+
+    pub(crate) fn plan_missing_finalizer(&self, uid: Uid) -> Option<Plan> {
+        let patch = || json!({"metadata": {"finalizers": [keys::FINALIZER]}});
+        self.lacks_finalizer(uid).then(|| self.pods[uid].write_if_unchanged(uid, Action::Patch, patch()))
     }
 
     /// Gives a member's ask its request's place in line, gang and history.

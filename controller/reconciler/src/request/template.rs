@@ -86,7 +86,8 @@ impl Template {
         if let Some(name) = spec.resources.keys().find(|name| !is_resource_name(name) || *name == "pods") {
             return Err(format!("spec.resources: {}", not_a_resource(name).replace(" pods or", " or")));
         }
-        let size = names.read(&spec.resources).map_err(|error| format!("spec.resources: {error}"))?;
+        let size =
+            names.read(&request.namespace, &spec.resources).map_err(|error| format!("spec.resources: {error}"))?;
         let mut pod =
             json!({"apiVersion": "v1", "kind": "Pod", "metadata": spec.template.metadata, "spec": spec.template.spec});
         check(&mut pod).map_err(|error| format!("spec.template: {error}"))?;

@@ -70,6 +70,8 @@ pub(crate) struct Notes {
     unconfirmed_since: Option<Milliseconds>,
     deadline: u64,
     grant: Option<Grant>,
+    /// The room that its record of a resize claims. A successor would use that without a check.
+    pub promised: Size,
     /// The size that it was born with, and those that its annotation has asked for.
     wishes: Vec<Size>,
     is_deleted_by_its_user: bool,
@@ -160,7 +162,8 @@ impl Cluster {
     pub(crate) fn note_pod(&mut self, uid: Uid) {
         let pod = &mut self.pods[&uid];
         let wishes = [pod.notes.wishes.is_empty().then_some(pod.spec), pod.annotation(keys::RESIZE).map(Size::of_list)];
-        let deadline = resize_state(&pod.stored)["deadline"].as_u64().unwrap_or_default();
+        let record = resize_state(&pod.stored);
+        let deadline = record["deadline"].as_u64().unwrap_or_default();
         let status = pod.object().status.container_statuses.first();
         let actual = status.and_then(|status| status.resources.as_ref()).map(|actual| Size::of(&actual.requests));
         let disruption = pod.object().status.condition("DisruptionTarget");
@@ -170,6 +173,7 @@ impl Cluster {
         notes.is_deleted_before_its_report |= pod.deleted_at.is_some() && !pod.is_terminal;
         notes.wishes.extend(wishes.into_iter().flatten());
         notes.wishes.dedup();
+        notes.promised = Size::of_json(&record["granted"]).max(Size::of_json(&record["peak"]));
         notes.largest = notes.largest.max(pod.spec);
         if actual.is_none_or(|actual| pod.spec.fits_in(actual)) {
             notes.unconfirmed_since = None;
@@ -203,6 +207,7 @@ impl Cluster {
                 assert!(self.checker.may_evict && pod.is_ours, "Eviction: {} is evicted for no cause", pod.name());
             }
             Action::Delete if before.object.meta().deletion_timestamp.is_none() => self.check_withdrawal(uid),
+            Action::Patch if call.write.body["metadata"]["finalizers"][0] == keys::FINALIZER => {}
             Action::Patch if call.write.body["metadata"]["annotations"].is_null() => self.check_finalizer(pod),
             Action::Patch if !call.write.body["metadata"]["annotations"][keys::ASSUMED].is_null() => {
                 self.counters.reach(Path::NodeExpired);

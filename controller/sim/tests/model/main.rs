@@ -2,6 +2,7 @@
 
 mod peer_bugs;
 mod promises;
+mod races;
 mod requests;
 mod seeds;
 

@@ -247,3 +247,17 @@ fn ends_that_nothing_waits_for_are_stored_together_and_their_finalizers_follow()
     assert!((1..=6).contains(&writes.get()), "{} writes", writes.get());
     assert!(pods[..20].iter().all(|pod| cluster.get(Kind::Pod, pod)["metadata"]["finalizers"][0].is_null()));
 }
+
+#[test]
+fn a_container_gets_back_the_finalizer_that_an_uninstall_took_and_so_runs_once() {
+    let mut cluster = cluster(&[NODE]);
+    cluster.submit(request("work", 1, NODE));
+    let name = cluster.running("work").remove(0);
+    cluster.restart(|cluster| drop(cluster.patch(Kind::Pod, &name, json!({"metadata": {"finalizers": null}}))));
+    cluster.restart(|cluster| {
+        cluster.finish(&name, 0);
+        cluster.wait(2);
+        cluster.delete(Kind::Pod, &name);
+    });
+    assert_eq!(cluster.counts("work"), [0, 0, 0, 1, 0, 0]);
+}

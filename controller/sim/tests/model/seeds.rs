@@ -17,13 +17,3 @@ fn a_seed_takes_the_same_steps_each_time() {
         assert!(run(seed, false).iter().eq(run(seed, false).iter()), "seed {seed}");
     }
 }
-
-#[test]
-fn rare_seeds_keep_every_promise() {
-    for (seed, case) in [
-        (13_245, "a Node with a hold is deleted while the tnodes are listed anew"),
-        (58_940, "a pod that a drain is evicting becomes a victim, and the drain is called off"),
-    ] {
-        assert!(sweep(seed..seed + 1).failures.is_empty(), "{case}");
-    }
-}
