@@ -56,7 +56,7 @@ messages! {
         17 observed_generation,
     }
     pod::Condition { 1 r#type, 2 status, 5 reason, 6 message, 7 observed_generation }
-    pod::ContainerStatus { 1 name, 2 state, 10 allocated_resources, 11 resources }
+    pod::ContainerStatus { 1 name, 2 state, 3 last_state, 10 allocated_resources, 11 resources }
     pod::ContainerState { 2 running, 3 terminated }
     pod::Terminated { 3 reason, 4 message, 6 finished_at }
 

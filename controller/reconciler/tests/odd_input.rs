@@ -201,19 +201,71 @@ fn a_pod_says_that_it_waits_for_its_volume_and_leaves_a_node_that_the_provisione
     assert_ne!(node(&next.unwrap()), node(&selection));
 }
 
-#[test]
-fn a_start_that_a_restarting_kubelet_cut_off_is_asked_for_again_and_a_bad_command_is_not() {
-    for (message, pending, failed) in [("failed to create shim task: context canceled", 1, 0), ("no such file", 0, 1)] {
-        let mut fed = Fed::leader();
-        fed.see(Kind::Request, "one", "work", request(1, 1));
-        let created = find(&fed.writes_within(1), Action::Create, "work").clone();
-        let (mut pod, state) = (created.body, json!({"terminated": {"reason": "StartError", "message": message}}));
-        pod["spec"]["nodeName"] = json!("a");
-        pod["status"] = json!({"phase": "Failed", "containerStatuses": [{"name": "main", "state": state}]});
-        fed.see(Kind::Pod, "one", &created.target.name, pod);
-        let status = find(&fed.writes_within(3), Action::ReplaceStatus, "work").body["status"].clone();
-        assert_eq!((&status["pending"], &status["failed"]), (&json!(pending), &json!(failed)));
+/// Pending, succeeded and failed, once a request's one pod has been through these changes.
+fn counts_after(changes: &[Value]) -> [u64; 3] {
+    let mut fed = Fed::leader();
+    fed.see(Kind::Request, "one", "work", request(1, 1));
+    let created = find(&fed.writes_within(1), Action::Create, "work").clone();
+    let mut pod = created.body;
+    pod["spec"]["nodeName"] = json!("a");
+    for change in changes {
+        (pod["status"], pod["metadata"]["deletionTimestamp"]) = (change["status"].clone(), change["deleted"].clone());
+        fed.see(Kind::Pod, "one", &created.target.name, pod.clone());
     }
+    let status = find(&fed.writes_within(3), Action::ReplaceStatus, "work").body["status"].clone();
+    ["pending", "succeeded", "failed"].map(|field| status[field].as_u64().unwrap())
+}
+
+fn ended(reason: &str, message: &str) -> Value {
+    json!({"state": {"terminated": {"reason": reason, "message": message}}})
+}
+
+#[test]
+fn a_container_that_its_node_cut_off_or_lost_is_asked_for_again_and_one_that_failed_is_not() {
+    let missing = ended("ContainerStatusUnknown", "");
+    for (reason, containers, is_lost) in [
+        ("", vec![ended("StartError", "failed to create shim task: context canceled")], true),
+        ("", vec![ended("StartError", "no such file")], false),
+        ("", vec![ended("Unknown", ""), ended("Completed", "")], true),
+        ("", vec![json!({"lastState": missing["state"]})], true),
+        ("", vec![missing.clone(), ended("Error", "")], false),
+        ("DeadlineExceeded", vec![missing.clone()], false),
+    ] {
+        let status = json!({"phase": "Failed", "reason": reason, "containerStatuses": containers});
+        assert_eq!(counts_after(&[json!({"status": status})]), if is_lost { [1, 0, 0] } else { [0, 0, 1] }, "{status}");
+    }
+}
+
+#[test]
+fn work_that_is_done_counts_though_its_pod_is_evicted_while_a_sidecar_stops() {
+    let running = json!({"phase": "Running", "containerStatuses": [ended("Completed", "")]});
+    let (mut evicted, deleted) = (running.clone(), "2004-11-03T00:00:00Z");
+    evicted["conditions"] = json!([{"type": "DisruptionTarget", "status": "True"}]);
+    let mut over = evicted.clone();
+    over["phase"] = json!("Succeeded");
+    let changes = [
+        json!({"status": running}),
+        json!({"status": evicted, "deleted": deleted}),
+        json!({"status": over, "deleted": deleted}),
+    ];
+    assert_eq!((counts_after(&changes), counts_after(&changes[1..])), ([0, 1, 0], [1, 0, 0]));
+}
+
+#[test]
+fn the_delay_of_preemption_starts_when_a_gate_is_lifted() {
+    let (mut fed, mut borrower, mut claimant) = (Fed::leader(), pod("8Gi"), pod("8Gi"));
+    fed.see(Kind::Queue, "", "owner", json!({"spec": {"guaranteed": {"*": "100%"}}}));
+    for node in ["a", "b"] {
+        borrower["spec"]["nodeName"] = json!(node);
+        fed.see(Kind::Pod, "one", node, borrower.clone());
+    }
+    claimant["metadata"]["labels"] = json!({"tallyard.dev/queue": "owner"});
+    let evictions = [(json!([{"name": "gate"}]), 60), (json!([]), 29), (json!([]), 2)].map(|(gates, seconds)| {
+        claimant["spec"]["schedulingGates"] = gates;
+        fed.see(Kind::Pod, "other", "claimant", claimant.clone());
+        fed.writes_within(seconds).iter().filter(|write| write.action == Action::Evict).count()
+    });
+    assert_eq!(evictions, [0, 0, 1]);
 }
 
 #[test]

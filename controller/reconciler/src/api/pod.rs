@@ -110,6 +110,7 @@ pub struct ContainerStatus {
     pub allocated_resources: Quantities,
     pub resources: Option<Requirements>,
     pub state: ContainerState,
+    pub last_state: ContainerState,
 }
 
 #[derive(Clone, Debug, Default, Deserialize)]

@@ -124,8 +124,12 @@ impl Reconciler {
             }
         }
         binding.sent.as_mut().filter(|sent| !sent.is_done)?.open += 1;
-        let annotations =
+        let mut annotations =
             json!({keys::CHARGED_TO: *ledger[container.queue()?].path, keys::TERM: self.lists.term().to_string()});
+        // A copy of a pod, as from a backup, brings a record of room that it was never granted.
+        if pod.facts.sizes.as_ref().is_some_and(|sizes| sizes.resize_state.is_some()) {
+            annotations[keys::RESIZE_STATE] = json!("");
+        }
         let body = json!({
             "apiVersion": "v1",
             "kind": "Binding",

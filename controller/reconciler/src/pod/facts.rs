@@ -10,13 +10,16 @@ use crate::{
     Names,
     api::{
         self, Version,
-        pod::{Pod, Terminated},
+        pod::{Pod, Status, Terminated},
     },
     request::Membership,
 };
 
 /// The kubelet deletes a pod this soon after it has stopped it. A pod that ended earlier ended by itself.
 const KUBELET_CLEANUP: Duration = Duration::from_secs(10);
+
+/// The reason of a container that exited with 0.
+const COMPLETED: &str = "Completed";
 
 pub(crate) struct Facts {
     pub namespace: Text,
@@ -45,6 +48,8 @@ pub(crate) struct Facts {
     pub deleted: Option<Time>,
     pub is_disrupted: bool,
     pub is_assumed_released: bool,
+    /// Whether its work is done, though its phase may still wait for a sidecar or for the kubelet.
+    pub has_completed: bool,
     pub end: Option<End>,
     /// The reason and message of a PodScheduled condition that is false.
     pub said: Option<(Text, Text)>,
@@ -75,6 +80,8 @@ pub(crate) enum Exit {
     Failed,
     /// The kubelet did not admit it, or did not get to start it.
     Refused,
+    /// Its node lost its containers, as in a hard reboot, so no one knows how they ended.
+    Unknown,
     /// The kubelet stopped it, to relieve or shut down the node.
     Evicted,
 }
@@ -136,6 +143,7 @@ impl Facts {
             deleted,
             is_disrupted: status.condition("DisruptionTarget").is_some_and(|condition| condition.status == "True"),
             is_assumed_released: is_ours && deleted.is_some() && meta.annotations.contains_key(keys::ASSUMED),
+            has_completed: has_completed(pod),
             end,
             said: unscheduled
                 .filter(|_| is_ours)
@@ -164,6 +172,7 @@ impl End {
             "Failed" if never_started => Exit::Refused,
             // A later eviction overwrites the kubelet's reason in the condition, but not this one.
             "Failed" if status.reason == "Evicted" && !disruption.is_empty() => Exit::Evicted,
+            "Failed" if status.reason.is_empty() && has_lost_its_containers(status) => Exit::Unknown,
             "Failed" => Exit::Failed,
             _ => return None,
         };
@@ -180,4 +189,17 @@ impl End {
             is_assumed: disruption == "DeletionByPodGC" || states.clone().any(|state| state.running.is_some()),
         })
     }
+}
+
+fn has_completed(Pod { spec, status, .. }: &Pod) -> bool {
+    let mut ends = status.container_statuses.iter().map(|container| container.state.terminated.as_ref());
+    spec.restart_policy != "Always" && ends.len() > 0 && ends.all(|end| end.is_some_and(|end| end.reason == COMPLETED))
+}
+
+/// Whether the runtime or the kubelet cannot tell how some container ended, and none is known to have failed.
+fn has_lost_its_containers(status: &Status) -> bool {
+    let containers = status.container_statuses.iter().chain(&status.init_container_statuses);
+    let ends = containers.filter_map(|one| one.state.terminated.as_ref().or(one.last_state.terminated.as_ref()));
+    let mut failures = ends.map(|end| end.reason.as_str()).filter(|&reason| reason != COMPLETED).peekable();
+    failures.peek().is_some() && failures.all(|reason| ["Unknown", "ContainerStatusUnknown"].contains(&reason))
 }

@@ -54,6 +54,8 @@ pub(crate) struct Pod {
     quiet_until: Time,
     /// It is no ask until this time, since its Binding was refused.
     barred_until: Time,
+    /// When it last had a scheduling gate, as far as this replica saw.
+    gated_until: Time,
     /// The nodes where its volumes could not be had.
     refusing_nodes: Vec<Text>,
 }
@@ -290,6 +292,7 @@ impl Reconciler {
                     list,
                     quiet_until: Time(0),
                     barred_until: Time(0),
+                    gated_until: Time(0),
                     refusing_nodes: Vec::new(),
                     facts,
                 };
@@ -302,10 +305,15 @@ impl Reconciler {
         if !pod.facts.is_disrupted || pod.facts.deleted.is_some() || pod.facts.end.is_some() {
             pod.quiet_until = Time(0);
         }
-        if pod.facts.deleted.is_some() != pod.facts.end.is_some() {
+        if pod.facts.has_completed && pod.facts.deleted.is_none() {
+            pod.was_stopped.get_or_insert(false);
+        } else if pod.facts.deleted.is_some() != pod.facts.end.is_some() {
             pod.was_stopped.get_or_insert(pod.facts.end.is_none());
         }
         if let Some(old) = &old {
+            if old.is_gated {
+                pod.gated_until = self.now;
+            }
             pod.facts.grace = pod.facts.grace.max(old.grace);
             pod.facts.deleted = pod.facts.deleted.map(|now| old.deleted.unwrap_or(now));
             // Whose container it is was settled at its birth.

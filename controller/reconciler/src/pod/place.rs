@@ -135,6 +135,7 @@ impl Reconciler {
         };
         self.adapt_to_request(uid, &mut ask);
         let pod = &self.pods[uid];
+        ask.preempts_since = ask.preempts_since.map(|since| since.max(pod.gated_until));
         let avoided = [&pod.refusing_nodes, self.nodes_refusing_request(uid)].concat();
         if pod.facts.node.is_none() && !avoided.is_empty() {
             let others = NodeAffinity(vec![NodeTerm { name: vec![Test::NotIn(avoided)], ..NodeTerm::default() }]);

@@ -62,6 +62,7 @@ impl Pod {
             Exit::Refused => Ending::Refused,
             Exit::Evicted => Ending::Lost,
             _ if self.was_stopped.unwrap_or(!end.is_older_than_deletion) => stopped,
+            Exit::Unknown => Ending::Lost,
             Exit::Failed if end.is_assumed || facts.node.is_none() => Ending::Lost,
             Exit::Failed => Ending::Failed,
             Exit::Succeeded => Ending::Succeeded,

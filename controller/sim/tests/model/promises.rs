@@ -285,3 +285,13 @@ fn a_pod_that_was_gone_before_its_binding_is_not_held() {
     cluster.wait(12);
     assert_eq!(cluster.used("default"), Size::default());
 }
+
+#[test]
+fn a_copy_of_a_pod_does_not_get_the_room_that_its_original_was_granted() {
+    let mut cluster = cluster(&[NODE]);
+    cluster.submit(pod("original", gibibytes(2)));
+    cluster.resize("original", gibibytes(6));
+    let annotations = cluster.get(Kind::Pod, "original")["metadata"]["annotations"].clone();
+    cluster.submit(pod("copy", gibibytes(2)).with("metadata annotations", annotations));
+    assert_eq!(cluster.processes(), [("original".into(), gibibytes(6)), ("copy".into(), gibibytes(2))]);
+}
