@@ -37,6 +37,9 @@ pub struct ResizeFacts {
     /// Whether the kubelet has seen the present spec and has nothing left to do about it.
     pub seen: bool,
     pub footprint: Footprint,
+    /// What the stored record claims. A successor would act on that, so it stays charged until it is overwritten. It
+    /// is not room in hand: an increase into it is asked for like any other.
+    pub stored_claim: Resources,
 }
 
 /// How the size of the resizable part makes the size of the whole.
@@ -116,9 +119,9 @@ impl Scheduler {
         });
         resize.take_report(facts);
         self.totals.rollbacks += u64::from(resize.expire(now));
-        let charge = resize.charge();
+        let (charge, in_hand) = (resize.charge(), resize.in_hand());
         let wanted =
-            resize.wanted().map(|target| (target.clone(), resize.facts.footprint.with(target).beyond(&charge)));
+            resize.wanted().map(|target| (target.clone(), resize.facts.footprint.with(target).beyond(&in_hand)));
         let gives_up = resize.gives_up().unwrap_or(now + resize.facts.timeout);
         self.ledger.observe_size(id, Some(charge));
 
@@ -269,6 +272,10 @@ impl Resize {
     }
 
     fn charge(&self) -> Resources {
+        self.in_hand().max(&self.facts.footprint.with(&self.facts.stored_claim))
+    }
+
+    fn in_hand(&self) -> Resources {
         let (record, facts) = (&self.record, &self.facts);
         facts.footprint.with(&record.claim().max(&facts.allocated).max(&facts.actual))
     }

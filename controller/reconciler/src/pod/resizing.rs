@@ -114,12 +114,10 @@ impl Reconciler {
             .or(record.as_ref())
             .map_or(&sizes.spec, |record| &record.granted);
         let (desired, timeout) = wish.ok().flatten().unwrap_or_else(|| (granted.clone(), default_timeout()));
-        let (spec, mut footprint) = (sizes.spec.clone(), sizes.footprint.clone());
-        // A successor would act on the record that is stored, so its room is no one else's until that is overwritten.
-        if let Some(stored) = &record {
-            footprint.floor = footprint.with(&stored.claim());
-        }
-        let facts = ResizeFacts { desired, timeout, spec, allocated, actual, seen: sizes.is_seen, footprint };
+        let (spec, footprint) = (sizes.spec.clone(), sizes.footprint.clone());
+        let stored_claim = record.as_ref().map(ResizeRecord::claim).unwrap_or_default();
+        let seen = sizes.is_seen;
+        let facts = ResizeFacts { desired, timeout, spec, allocated, actual, seen, footprint, stored_claim };
         let refusal = self.pods[uid].resizing.as_mut().and_then(|resizing| {
             resizing.has_new_wish |= std::mem::replace(&mut resizing.desired, facts.desired.clone()) != facts.desired;
             resizing.refusal.take()

@@ -202,3 +202,20 @@ fn a_silent_node_is_drained_once_it_has_expired() {
     cluster.wait(100);
     assert_eq!(drained(&cluster), "Empty");
 }
+
+#[test]
+fn room_that_only_the_record_still_claims_is_not_taken_back_past_a_max() {
+    let mut cluster = cluster(&[NODE]);
+    cluster.submit(pod("wavering", gibibytes(6)));
+    let mut has_shrunk = false;
+    cluster.sabotage_writes(move |write| {
+        has_shrunk |= write.action == Action::Resize;
+        (has_shrunk && write.action == Action::Patch).then_some(Fault::WriteThrottled)
+    });
+    cluster.resize("wavering", gibibytes(2));
+    cluster.patch(Kind::Queue, "default", json!({"spec": {"max": {"memory": "4Gi"}}}));
+    cluster.resize("wavering", gibibytes(6));
+    cluster.sabotage_writes(|_| None);
+    cluster.wait(60);
+    assert_eq!((cluster.processes(), cluster.used("default")), (vec![("wavering".into(), gibibytes(2))], gibibytes(2)));
+}

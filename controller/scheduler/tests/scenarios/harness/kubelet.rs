@@ -124,6 +124,7 @@ impl Cluster {
         record.pod.get_or_insert_with(|| {
             let size = memory(gigabytes(whole));
             let facts = ResizeFacts {
+                stored_claim: Resources::default(),
                 desired: size.clone(),
                 timeout: Duration::from_secs(RESIZE_TIMEOUT),
                 spec: size.clone(),
