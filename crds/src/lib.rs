@@ -1,4 +1,5 @@
 //! The `tallyard.dev/v1alpha1` API: four kinds, the quantities in them, and the keys that Tallyard puts on pods.
+//! [`cleanup`] and [`lease`] hold the API calls that the controller and the plugin share.
 //!
 //! `manifests/*.yaml` are generated from these types. `UPDATE_MANIFESTS=1 cargo test -p tallyard-crds` rewrites them.
 

@@ -136,8 +136,8 @@ clean_up() {
 }
 
 remove_work() {
-  on_node "$node1" systemctl start kubelet
-  on_node "$node2" systemctl start kubelet
+  on_node "$node1" systemctl start containerd kubelet
+  on_node "$node2" systemctl start containerd kubelet
   start_controller
   kubectl delete creq,jobs,deployments,replicasets,statefulsets,poddisruptionbudgets --all
   kubectl delete pods,persistentvolumeclaims --all --wait=false

@@ -17,13 +17,13 @@ use k8s_openapi::{
     jiff::Timestamp,
 };
 use kube::{Api, Client, ResourceExt, api::PostParams};
+use tallyard_crds::keys::LEASE;
 use tallyard_reconciler::Marks;
 use tokio::{
     sync::{oneshot, watch},
     time::{Instant, sleep, timeout, timeout_at},
 };
 
-const NAME: &str = "tallyard";
 const HANDOVER: &str = "tallyard.dev/handover";
 const DURATION: Duration = Duration::from_secs(12);
 const RENEW_DEADLINE: Duration = Duration::from_secs(7);
@@ -116,7 +116,7 @@ impl Elector {
             match timeout(WRITE_DEADLINE, self.try_to_win(&api, &mut seen)).await.context("it timed out").flatten() {
                 Ok(Some(won)) => break won,
                 Ok(None) => {}
-                Err(error) => tracing::warn!("cannot get the Lease {}/{NAME}: {error:#}", self.namespace),
+                Err(error) => tracing::warn!("cannot get the Lease {}/{LEASE}: {error:#}", self.namespace),
             }
             self.role.send_if_modified(|role| role.replace(Role::Standby).is_none());
             tokio::select! {
@@ -154,7 +154,7 @@ impl Elector {
         api: &Api<Lease>,
         seen: &mut Option<(Option<String>, Instant)>,
     ) -> anyhow::Result<Option<Won>> {
-        let (started, found) = (Instant::now(), api.get_opt(NAME).await?);
+        let (started, found) = (Instant::now(), api.get_opt(LEASE).await?);
         let version = found.as_ref().and_then(ResourceExt::resource_version);
         let had_a_holder = seen.is_some();
         let mut lease = found.clone().unwrap_or_default();
@@ -172,7 +172,7 @@ impl Elector {
         // A Lease that is missing may have been deleted under a leader.
         let is_clean = marks.is_some();
         let now = Some(MicroTime(Timestamp::now()));
-        lease.metadata.name = Some(NAME.into());
+        lease.metadata.name = Some(LEASE.into());
         lease.spec = Some(LeaseSpec {
             holder_identity: Some(self.identity.clone()),
             lease_duration_seconds: Some(DURATION.as_secs() as i32),
@@ -182,7 +182,7 @@ impl Elector {
             ..LeaseSpec::default()
         });
         let written = match found {
-            Some(_) => api.replace(NAME, &PostParams::default(), &lease).await,
+            Some(_) => api.replace(LEASE, &PostParams::default(), &lease).await,
             None => api.create(&PostParams::default(), &lease).await,
         };
         match written {
@@ -206,7 +206,7 @@ impl Elector {
             lease.spec.get_or_insert_default().renew_time = Some(MicroTime(Timestamp::now()));
             // Admission converts the Lease for each Binding, and its managed fields would be most of that work.
             lease.metadata.managed_fields = Some(vec![Default::default()]);
-            let error = match timeout(WRITE_DEADLINE, api.replace(NAME, &PostParams::default(), &lease)).await {
+            let error = match timeout(WRITE_DEADLINE, api.replace(LEASE, &PostParams::default(), &lease)).await {
                 Ok(Ok(renewed)) => {
                     self.held_until.send_replace(started + RENEW_DEADLINE);
                     return Ok(renewed);
@@ -216,7 +216,7 @@ impl Elector {
             };
             tracing::warn!("cannot renew the Lease: {error}");
             // A renewal may have landed unanswered, and then the version that is held is stale.
-            match api.get_opt(NAME).await {
+            match api.get_opt(LEASE).await {
                 Ok(Some(now))
                     if now.spec.as_ref().is_some_and(|spec| spec.holder_identity.as_ref() == Some(&self.identity)) =>
                 {
@@ -235,7 +235,7 @@ async fn release(api: &Api<Lease>, mut lease: Lease, marks: Option<Marks>) -> an
     if let Some(marks) = &marks {
         lease.annotations_mut().insert(HANDOVER.into(), serde_json::to_string(marks)?);
     }
-    api.replace(NAME, &PostParams::default(), &lease).await.context("cannot hand the Lease over")?;
+    api.replace(LEASE, &PostParams::default(), &lease).await.context("cannot hand the Lease over")?;
     tracing::info!(clean = marks.is_some(), "handed the Lease over");
     Ok(())
 }

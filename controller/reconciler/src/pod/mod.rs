@@ -3,6 +3,7 @@
 //! [`Reconciler::refresh_pod`] is the one place where a pod enters the ledger, changes there, or leaves it.
 
 mod binding;
+pub(crate) mod end;
 pub(crate) mod facts;
 mod holds;
 mod place;
@@ -41,7 +42,7 @@ pub(crate) struct Pod {
     pub reported: Option<&'static str>,
     /// What keeps it from being an ask at all.
     pub hindrance: Option<Box<Reason>>,
-    /// Whether it was seen being deleted before it ended, or the other way round. None: neither.
+    /// Whether it was seen being deleted before it ended or completed, or the other way round. None: neither.
     pub was_stopped: Option<bool>,
     pub stop: Option<Box<Stop>>,
     pub stage: Option<crate::request::Stage>,

@@ -4,7 +4,7 @@ use rustc_hash::FxHashMap;
 use tallyard_crds::{keys, request::MAX_MIN_COUNT};
 use tallyard_scheduler::{Gang, Map, Set, Tenant, Text};
 
-use super::facts::{Exit, Facts};
+use super::{end::Exit, facts::Facts};
 use crate::{Reconciler, api::Uid, outbox::Subject};
 
 const APPLICATION_LABELS: [&str; 4] =

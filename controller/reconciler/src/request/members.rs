@@ -13,7 +13,7 @@ use crate::{
     outbox::{Lane, Subject},
     pod::{
         Cause, Place, Pod,
-        facts::Exit,
+        end::Exit,
         size::{Sizes, resizable},
     },
 };
@@ -62,7 +62,8 @@ impl Pod {
             Exit::Refused => Ending::Refused,
             Exit::Evicted => Ending::Lost,
             _ if self.was_stopped.unwrap_or(!end.is_older_than_deletion) => stopped,
-            Exit::Unknown => Ending::Lost,
+            // It may be what brought its node down, so it gets only so many attempts.
+            Exit::Unknown => Ending::Refused,
             Exit::Failed if end.is_assumed || facts.node.is_none() => Ending::Lost,
             Exit::Failed => Ending::Failed,
             Exit::Succeeded => Ending::Succeeded,
