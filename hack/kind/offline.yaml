@@ -1,7 +1,8 @@
 # Appended to cluster.yaml for the built node image, so the two must not share a top-level key.
 networking:
   disableDefaultCNI: true
-  kubeProxyMode: nftables
+  # With Debian's nft, kube-proxy loses a Service's rules at every second full rewrite.
+  kubeProxyMode: iptables
   dnsSearch: []
 kubeadmConfigPatchesJSON6902:
   # Debian's etcd rejects the flags that kubeadm passes, so it runs as a service of the node.

@@ -20,7 +20,8 @@ build_pod_images() {
   import_image scratch_podman "$SCRATCH/busybox" "$pause" \
     'ENTRYPOINT ["/bin/sh","-c","trap exit TERM INT; while :; do sleep 86400 & wait; done"]'
 
-  copy_programs "$SCRATCH/proxy" "$programs/kube-proxy" /usr/sbin/nft
+  copy_programs "$SCRATCH/proxy" "$programs/kube-proxy" /usr/sbin/iptables{,-save,-restore}
+  copy_libraries "$SCRATCH/proxy" /usr/lib/*/xtables/*.so
   import_image scratch_podman "$SCRATCH/proxy" "$proxy"
 
   copy_programs "$SCRATCH/dns" "$programs/coredns"
@@ -37,12 +38,26 @@ build_pod_images() {
 
 # copy_programs ROOT PROGRAM...: each with the shared libraries that it loads.
 copy_programs() {
-  local root=$1 program library
+  local root=$1 program
   install -d -m 1777 "$root/tmp"
   # conda-forge's Go programs need the loader, though ldd lists nothing for them.
   install -D {,"$root"}/lib64/ld-linux-x86-64.so.2
   for program in "${@:2}"; do
     install -D "$program" "$root/usr/local/bin/${program##*/}"
-    for library in $(ldd "$program" 2>/dev/null | grep -oE '/[^ ]+'); do install -D "$library" "$root$library"; done
+    copy_dependencies "$root" "$program"
   done
+}
+
+# copy_libraries ROOT LIBRARY...: each to its own path, with those that it loads.
+copy_libraries() {
+  local library
+  for library in "${@:2}"; do
+    install -D "$library" "$1$library"
+    copy_dependencies "$1" "$library"
+  done
+}
+
+copy_dependencies() {
+  local library
+  for library in $(ldd "$2" 2>/dev/null | grep -oE '/[^ ]+'); do install -D "$library" "$1$library"; done
 }
