@@ -3,7 +3,9 @@
 
 two_replicas() {
   eventually '*' controller scale deployment/tallyard --replicas 2
-  eventually 2 controller get deployment/tallyard -o 'jsonpath={.status.readyReplicas}'
+  # Not the Deployment's status: after a restart of the API server, that can count a deleted pod for a minute.
+  eventually 'True True' controller get pods -l app.kubernetes.io/component=controller \
+    -o 'jsonpath={.items[*].status.conditions[?(@.type=="Ready")].status}'
   eventually '?*' leader
 }
 
