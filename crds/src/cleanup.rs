@@ -9,7 +9,7 @@ use kube::{
 };
 use serde_json::json;
 
-use crate::keys;
+use crate::{keys, lease::holder};
 
 const PAGE: u32 = 500;
 
@@ -17,8 +17,7 @@ const PAGE: u32 = 500;
 /// controller runs only if the Lease also changes within its `leaseDurationSeconds`.
 pub async fn held_lease(client: &Client, namespace: &str) -> kube::Result<Option<Lease>> {
     let lease = Api::<Lease>::namespaced(client.clone(), namespace).get_opt(keys::LEASE).await?;
-    let holder = |lease: &Lease| lease.spec.as_ref()?.holder_identity.clone();
-    Ok(lease.filter(|lease| holder(lease).is_some_and(|holder| !holder.is_empty())))
+    Ok(lease.filter(|lease| holder(lease).is_some()))
 }
 
 /// Removes the finalizer from the pods of one namespace, or of all, and changes nothing else about them.

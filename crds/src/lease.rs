@@ -39,11 +39,13 @@ pub fn renewed(lease: &Lease) -> Option<Timestamp> {
     Some(lease.spec.as_ref()?.renew_time.as_ref()?.0)
 }
 
+pub fn holder(lease: &Lease) -> Option<&str> {
+    lease.spec.as_ref()?.holder_identity.as_deref().filter(|holder| !holder.is_empty())
+}
+
 /// Whether it has a holder and has not run out, by this machine's clock.
 pub fn is_live(lease: &Lease) -> bool {
-    lease.spec.as_ref().is_some_and(|spec| {
-        let duration = i64::from(spec.lease_duration_seconds.unwrap_or(0));
-        spec.holder_identity.as_ref().is_some_and(|holder| !holder.is_empty())
-            && renewed(lease).is_some_and(|time| time.as_second() + duration > Timestamp::now().as_second())
-    })
+    let duration = i64::from(lease.spec.as_ref().and_then(|spec| spec.lease_duration_seconds).unwrap_or(0));
+    holder(lease).is_some()
+        && renewed(lease).is_some_and(|time| time.as_second() + duration > Timestamp::now().as_second())
 }

@@ -118,10 +118,12 @@ impl Cluster {
 
 impl Controller {
     fn of(lease: Lease) -> Self {
-        let (is_running, renewed) = (lease::is_live(&lease), lease::renewed(&lease));
-        let (namespace, spec) = (lease.namespace().unwrap_or_default(), lease.spec.unwrap_or_default());
-        let holder = spec.holder_identity.filter(|holder| !holder.is_empty());
-        Self { namespace, is_running, holder, renewed }
+        Self {
+            namespace: lease.namespace().unwrap_or_default(),
+            is_running: lease::is_live(&lease),
+            holder: lease::holder(&lease).map(String::from),
+            renewed: lease::renewed(&lease),
+        }
     }
 }
 

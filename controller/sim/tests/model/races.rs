@@ -17,6 +17,14 @@ fn list_slowly(cluster: &mut Cluster, kind: Kind, seconds: u64) {
     cluster.wait(1);
 }
 
+fn sabotage_records_after_a_resize(cluster: &mut Cluster, fault: Fault) {
+    let mut is_resized = false;
+    cluster.sabotage_writes(move |write| {
+        is_resized |= write.action == Action::Resize;
+        (is_resized && write.action == Action::Patch).then_some(fault)
+    });
+}
+
 /// None calls the drain off.
 fn drain(cluster: &mut Cluster, timeout_seconds: Option<u64>) {
     let spec = json!({"state": timeout_seconds.map(|_| "Draining"), "drainTimeoutSeconds": timeout_seconds});
@@ -42,11 +50,7 @@ fn the_room_of_a_grant_whose_record_may_yet_land_is_given_to_no_one() {
 fn the_room_that_a_decrease_frees_is_given_to_no_one_while_the_record_still_claims_it() {
     let mut cluster = cluster(&[NODE]);
     cluster.submit(pod("shrinking", gibibytes(6)));
-    let mut has_shrunk = false;
-    cluster.sabotage_writes(move |write| {
-        has_shrunk |= write.action == Action::Resize;
-        (has_shrunk && write.action == Action::Patch).then_some(Fault::WriteForbidden)
-    });
+    sabotage_records_after_a_resize(&mut cluster, Fault::WriteForbidden);
     cluster.resize("shrinking", gibibytes(2));
     cluster.submit(pod("other", gibibytes(6)));
     assert_eq!(cluster.processes(), [("shrinking".into(), gibibytes(2))]);
@@ -207,11 +211,7 @@ fn a_silent_node_is_drained_once_it_has_expired() {
 fn room_that_only_the_record_still_claims_is_not_taken_back_past_a_max() {
     let mut cluster = cluster(&[NODE]);
     cluster.submit(pod("wavering", gibibytes(6)));
-    let mut has_shrunk = false;
-    cluster.sabotage_writes(move |write| {
-        has_shrunk |= write.action == Action::Resize;
-        (has_shrunk && write.action == Action::Patch).then_some(Fault::WriteThrottled)
-    });
+    sabotage_records_after_a_resize(&mut cluster, Fault::WriteThrottled);
     cluster.resize("wavering", gibibytes(2));
     cluster.patch(Kind::Queue, "default", json!({"spec": {"max": {"memory": "4Gi"}}}));
     cluster.resize("wavering", gibibytes(6));
